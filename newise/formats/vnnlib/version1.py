@@ -6,10 +6,9 @@ import re
 from itertools import count, islice, pairwise
 
 from newise.errors import InputError
-from newise.formats.vnnlib import formulas
-from newise.formats.vnnlib.formulas import OPPOSITES, Formula, Linear, all_of, any_of, quoted
-from newise.formats.vnnlib.normal_form import to_property
-from newise.properties import Property
+from newise.properties import Property, formulas
+from newise.properties.formulas import OPPOSITES, Formula, Linear, all_of, any_of, quoted
+from newise.properties.normal_form import to_property
 
 _TOKEN = re.compile(r';.*|([()]|"[^"]*"|\|[^|]*\||[^\s();]+)')  # A comment captures nothing.
 _VARIABLE = re.compile(r"([XY])_(0|[1-9][0-9]{0,8})")

@@ -10,12 +10,12 @@ from types import ModuleType
 from typing import Any
 
 from newise.errors import InputError, require
-from newise.formats.vnnlib import formulas
-from newise.formats.vnnlib.formulas import Formula, Linear, all_of, any_of, quoted
-from newise.formats.vnnlib.normal_form import to_property
 from newise.formats.vnnlib.queries import DeclaredNetwork, DeclaredTensor, Query
 from newise.graph.limits import LARGEST_TENSOR
 from newise.isolation import isolated
+from newise.properties import formulas
+from newise.properties.formulas import Formula, Linear, all_of, any_of, quoted
+from newise.properties.normal_form import to_property
 
 _COMPARISONS = {
     "LessEqual": "<=",

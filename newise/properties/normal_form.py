@@ -7,8 +7,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from newise.errors import InputError
-from newise.formats.vnnlib.formulas import AllOf, AnyOf, Bound, Formula
-from newise.properties import Case, Clause, Condition, Property
+from newise.properties import Bound, Case, Clause, Condition, Property
+from newise.properties.formulas import AllOf, AnyOf, Formula
 
 MOST_ALTERNATIVES = 100_000
 MOST_COMPARISONS = 2**24

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,15 @@ Terms: TypeAlias = tuple[tuple[int, Fraction], ...]
 """(flat index, coefficient), with each index at most once."""
 
 
+class Variable(NamedTuple):
+    is_output: bool
+    at: int
+
+
+Monomial: TypeAlias = tuple[Variable, ...]
+"""The product of its variables, which are sorted and may repeat."""
+
+
 @dataclass(frozen=True)
 class Condition:
     """Σ coefficient × output + Σ coefficient × input ≤ bound, or < bound if `strict`."""
@@ -24,10 +34,25 @@ class Condition:
     bound: Fraction
     inputs: Terms = ()
     strict: bool = False
+    products: tuple[tuple[Monomial, Fraction], ...] = ()
+    """Further terms of the sum, each a coefficient times two or more variables."""
 
 
 Clause: TypeAlias = tuple[Condition, ...]
 """Holds where all of its conditions do."""
+
+
+class Bound(NamedTuple):
+    """One end of one input's range."""
+
+    at: int
+    is_upper: bool
+    value: Fraction
+    strict: bool
+
+
+Choice: TypeAlias = tuple[tuple[Bound, ...], ...]
+"""Holds where all the bounds of any one of its alternatives do."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +65,10 @@ class Case:
     open_lower: frozenset[int] = frozenset()
     """The inputs that may not equal their lower end."""
     open_upper: frozenset[int] = frozenset()
+    choices: tuple[Choice, ...] = ()
+    """Each must hold as well, such as that one input of a group is 1 and the others are 0."""
+    whole: frozenset[int] = frozenset()
+    """The inputs that take only whole numbers."""
 
     @property
     def is_empty(self) -> bool:
@@ -76,3 +105,8 @@ class Property:
     input_shape: Shape = ()
     """The axes by which its file numbered the elements, if any."""
     output_shape: Shape = ()
+
+    @property
+    def compact_cases(self) -> Sequence[Case]:
+        """Cases that hold at the same points as `cases`, with their choices not multiplied out."""
+        return self.cases

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from newise.errors import InputError
-from newise.properties import Condition
+from newise.properties import Bound, Condition, Variable
 
 DEEPEST_NESTING = 100
 LONGEST_NUMBER = 1200  # Any double can be written out in full.
@@ -20,22 +20,8 @@ MOST_BITS = 2**14
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE]([+-]?\d+))?", re.ASCII)
 
 
-class Variable(NamedTuple):
-    is_output: bool
-    at: int
-
-
 Linear: TypeAlias = dict[Variable | None, Fraction]
 """Coefficients, none of them zero. The key None holds the constant. Never changed once made."""
-
-
-class Bound(NamedTuple):
-    """One end of one input's range."""
-
-    at: int
-    is_upper: bool
-    value: Fraction
-    strict: bool
 
 
 @dataclass(frozen=True)
