@@ -64,6 +64,20 @@ class Builder:
         builder._nodes = list(network.nodes)
         return builder, Tensor(len(network.nodes) - 1, (network.output_size,))
 
+    def apply(self, network: Network, x: Tensor) -> Tensor:
+        """Another network's outputs for x, flat and before any head."""
+        tensors = [Tensor(self._stored_as(x, network.input_shape), network.input_shape)]
+        for node in network.nodes[1:]:
+            tensors.append(self.repeat(node, [tensors[at] for at in node.operands]))
+        return self.reshape(tensors[-1], (-1,))
+
+    def repeat(self, node: Node, operands: Sequence[Tensor]) -> Tensor:
+        """A finished node's operation, on tensors that have the shapes of its own operands."""
+        stored = tuple(self._stored_as(x, x.shape) for x in operands)
+        index = self._append(node.operation, stored, node.shape)
+        self._nodes[index] = replace(node, operands=stored)
+        return Tensor(index, node.shape)
+
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """One entry of `shape` may be −1."""
         return Tensor(x.node, np.broadcast_to(0, x.shape).reshape(shape).shape)

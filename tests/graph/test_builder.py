@@ -6,6 +6,7 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 import pytest
+from support.random_networks import Layers
 from support.reference_forward import forward
 
 from newise.errors import InputError
@@ -192,3 +193,11 @@ def test_normalization_carries_its_rounding_error():
 def test_bad_normalization(shape, mean, std, message):
     with pytest.raises(InputError, match=message):
         normalized(identity(shape), mean, std)
+
+
+def test_a_network_can_be_applied_to_any_tensor():
+    inner = Layers((2, 3), 0).network("dense:5 tanh dense:2")
+    builder = Builder((6,))
+    outer = builder.finish(builder.apply(inner, builder.scale(builder.input, 2.0)))
+    points = np.random.default_rng(0).normal(size=(4, 6))
+    assert np.array_equal(forward(outer, points)[-1], forward(inner, 2 * points)[-1])
