@@ -13,6 +13,7 @@ import newise
 IMAGES = np.load(MODELS / "fashion_images.npy")
 LABELS = np.load(MODELS / "fashion_labels.npy")
 LSTM = MODELS / "digits_lstm.onnx"
+PUMP_DOMAIN = [600, 80, 5, 0.1], [3000, 300, 90, 1]
 
 TABLE6 = {
     "mnist": "ffnn_3x50 ffnn_3x100 ffnn_3x200 ffnn_3x400 ffnn_3x700 ffnn_5x100 "
@@ -89,6 +90,33 @@ def test_corners_of_the_lstms_certified_box_keep_the_label():
     assert result.radius > 0.01
     corners = image + result.radius * np.random.default_rng(0).choice([-1, 1], size=(200, 8, 8))
     assert np.all(classify(LSTM, corners.astype(np.float32)) == 1)
+
+
+def pump_flow(name, readings):
+    session = onnxruntime.InferenceSession(MODELS / f"{name}.onnx")
+    return session.run(None, {"readings": readings.astype(np.float32)})[0][..., 0]
+
+
+def test_the_pumps_flow_rises_with_every_sensor_but_temperature():
+    axes = np.linspace(*PUMP_DOMAIN, 16).T
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    flow = pump_flow("pump", grid.reshape(-1, 4)).reshape(grid.shape[:-1])
+    rises = [bool(np.all(np.diff(flow, axis=sensor) > 0)) for sensor in range(4)]
+    assert rises == [True, True, False, True]
+
+
+def test_the_pumps_copies_differ_from_it_as_stated():
+    full, pruned, half = (weights(MODELS / f"pump{end}.onnx") for end in ("", "_pruned", "_half"))
+    kept = pruned[1] != 0
+    assert kept.mean() == 0.75
+    assert np.abs(full[1][~kept]).max() <= np.abs(full[1][kept]).min()
+    for ours, theirs in zip(full, half, strict=True):
+        np.testing.assert_array_equal(ours.astype(np.float16), theirs)
+    readings = np.load(MODELS / "pump_readings.npy")
+    assert readings.shape == (20, 4)
+    np.testing.assert_array_equal(readings, readings.clip(*PUMP_DOMAIN))
+    for name, tolerance in {"pump_pruned": 0.05, "pump_half": 0.002}.items():
+        assert 0 < np.abs(pump_flow(name, readings) - pump_flow("pump", readings)).max() < tolerance
 
 
 def test_the_folder_is_under_15_megabytes():
