@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 # Speed in rpm, inlet pressure in kPa, temperature in °C, and the valve's opening.
-LOWER, UPPER = np.float32([[600, 80, 5, 0.1], [3000, 300, 90, 1]])
+LOWER, UPPER = np.array([[600, 80, 5, 0.1], [3000, 300, 90, 1]], np.float32)
 MIDDLE, HALF_WIDTH = (UPPER + LOWER) / 2, (UPPER - LOWER) / 2
 PRUNED_SHARE = 0.25
 
