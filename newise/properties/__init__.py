@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from newise.decimals import DOWN, UP, to_double
+from newise.errors import InputError
 from newise.graph.network import Floats, Shape
 
 Terms: TypeAlias = tuple[tuple[int, Fraction], ...]
@@ -95,13 +96,56 @@ class Case:
         return lower, upper
 
 
+class LazyCases(Sequence[Case]):
+    """Acts as the tuple of cases without choices, which is made on first use and may be huge."""
+
+    def __init__(self, compact: tuple[Case, ...], multiply: Callable[[], tuple[Case, ...]]) -> None:
+        self.compact, self._multiply = compact, multiply
+
+    @cached_property
+    def _plain(self) -> tuple[Case, ...]:
+        return self._multiply()
+
+    def __len__(self) -> int:
+        return len(self._plain)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._plain[at]
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._plain)
+
+    def __add__(self, other: Sequence[Case]) -> tuple[Case, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Sequence[Case]) -> tuple[Case, ...]:
+        return (*other, *self)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, LazyCases):
+            return self.compact == other.compact or self._compared() == other._compared()
+        return isinstance(other, tuple) and self._compared() == other
+
+    def __hash__(self) -> int:
+        return hash(self._compared())
+
+    def __repr__(self) -> str:
+        return f"LazyCases({self.compact!r})"
+
+    def _compared(self) -> tuple[Case, ...]:
+        try:
+            return self._plain
+        except InputError:  # There are too many.
+            return self.compact
+
+
 @dataclass(frozen=True)
 class Property:
     """The unwanted behaviour: `sat` if any case holds somewhere, and otherwise `unsat`."""
 
     inputs: int
     outputs: int
-    cases: tuple[Case, ...]
+    cases: Sequence[Case]
     input_shape: Shape = ()
     """The axes by which its file numbered the elements, if any."""
     output_shape: Shape = ()
@@ -109,4 +153,4 @@ class Property:
     @property
     def compact_cases(self) -> Sequence[Case]:
         """Cases that hold at the same points as `cases`, with their choices not multiplied out."""
-        return self.cases
+        return self.cases.compact if isinstance(self.cases, LazyCases) else self.cases

@@ -1,4 +1,4 @@
-"""Exact linear arithmetic, and formulas without negation. Both versions' readers build these."""
+"""Exact polynomials, and formulas without negation. Both versions' readers build these."""
 
 from __future__ import annotations
 
@@ -7,20 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import reduce
 from typing import TypeAlias
 
 from newise.errors import InputError
-from newise.properties import Bound, Condition, Variable
+from newise.properties import Bound, Condition, Monomial, Variable
 
 DEEPEST_NESTING = 100
 LONGEST_NUMBER = 1200  # Any double can be written out in full.
 LARGEST_EXPONENT = 1000
 MOST_BITS = 2**14
+HIGHEST_DEGREE = 16
+MOST_PRODUCTS = 100_000  # of two terms, in one multiplication
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE]([+-]?\d+))?", re.ASCII)
 
 
-Linear: TypeAlias = dict[Variable | None, Fraction]
+Polynomial: TypeAlias = dict[Variable | Monomial | None, Fraction]
 """Coefficients, none of them zero. The key None holds the constant. Never changed once made."""
 
 
@@ -55,11 +58,11 @@ def quoted(word: str) -> str:
     return repr(word if len(word) <= 40 else f"{word[:40]}...")
 
 
-def variable(is_output: bool, at: int) -> Linear:
+def variable(is_output: bool, at: int) -> Polynomial:
     return {Variable(is_output, at): _ONE}
 
 
-def number(lexeme: str) -> Linear:
+def number(lexeme: str) -> Polynomial:
     """The decimal's exact value."""
     match = _NUMBER.fullmatch(lexeme)
     if match is None:
@@ -72,30 +75,27 @@ def number(lexeme: str) -> Linear:
     return {None: value} if value else {}
 
 
-def arithmetic(operator: str, operands: Sequence[Linear]) -> Linear:
+def arithmetic(operator: str, operands: Sequence[Polynomial]) -> Polynomial:
     """+, -, * or /, from left to right. A - with one operand negates it."""
     first, *rest = operands
     if operator == "+":
         return _sum(operands)
     if operator == "-":
         return _sum([first, *map(_negated, rest)]) if rest else _negated(first)
-    if operator == "/" and not rest:
+    if operator == "*":
+        return reduce(_product, operands)
+    if not rest:
         raise InputError("'/' needs a divisor")
-    varying = [each for each in operands if not each.keys() <= {None}]
-    if len(varying) > 1 or (operator == "/" and any(each.keys() - {None} for each in rest)):
-        raise InputError(f"non-linear terms are not supported: this {operator!r} joins variables")
-    scaled, factor = varying[0] if varying else {None: _ONE}, _ONE
-    for position, operand in enumerate(operands):
-        if operand is not scaled:
-            value = operand.get(None, _ZERO)
-            divides = operator == "/" and position > 0
-            if divides and not value:
-                raise InputError("division by zero")
-            factor = _checked(factor / value if divides else factor * value)
-    return {key: _checked(value * factor) for key, value in scaled.items()} if factor else {}
+    if any(each.keys() - {None} for each in rest):
+        raise InputError("only division by constants is supported: this '/' joins variables")
+    if not all(rest):
+        raise InputError("division by zero")
+    for divisor in rest:
+        first = _product(first, {None: 1 / divisor[None]})
+    return first
 
 
-def compare(operator: str, left: Linear, right: Linear) -> Formula:
+def compare(operator: str, left: Polynomial, right: Polynomial) -> Formula:
     if operator == "=":
         return all_of([compare("<=", left, right), compare(">=", left, right)])
     if operator == "distinct":
@@ -103,19 +103,20 @@ def compare(operator: str, left: Linear, right: Linear) -> Formula:
     strict, is_upper = "=" not in operator, "<" in operator
     if len(left) == 1 and right.keys() <= {None}:  # Nearly all of a file, so it skips arithmetic.
         [(key, weight)] = left.items()
-        if key is not None and not key.is_output and weight == 1:
+        if isinstance(key, Variable) and not key.is_output and weight == 1:
             return Bound(key.at, is_upper, right.get(None, _ZERO), strict)
     excess = arithmetic("-", [left, right] if is_upper else [right, left])
     bound = -excess.get(None, _ZERO)
-    terms = sorted((key, weight) for key, weight in excess.items() if key is not None)
-    if not terms:
+    terms = sorted((key, weight) for key, weight in excess.items() if isinstance(key, Variable))
+    products = sorted((_factors(key), w) for key, w in excess.items() if len(_factors(key)) > 1)
+    if not (terms or products):
         return AllOf(()) if (bound > 0 if strict else bound >= 0) else AnyOf(())
     inputs = tuple((key.at, weight) for key, weight in terms if not key.is_output)
     outputs = tuple((key.at, weight) for key, weight in terms if key.is_output)
-    if len(inputs) == 1 and not outputs:
+    if len(inputs) == 1 and not (outputs or products):
         [(at, weight)] = inputs
         return Bound(at, weight > 0, bound / weight, strict)
-    return Condition(outputs, bound, inputs, strict)
+    return Condition(outputs, bound, inputs, strict, tuple(products))
 
 
 def all_of(parts: Iterable[Formula]) -> Formula:
@@ -136,16 +137,37 @@ def _joined(kind: type[AllOf] | type[AnyOf], parts: Iterable[Formula]) -> Formul
     return flat[0] if len(flat) == 1 else kind(tuple(flat))
 
 
-def _negated(term: Linear) -> Linear:
+def _negated(term: Polynomial) -> Polynomial:
     return {key: -value for key, value in term.items()}
 
 
-def _sum(terms: Iterable[Linear]) -> Linear:
-    total: Linear = {}
+def _sum(terms: Iterable[Polynomial]) -> Polynomial:
+    total: Polynomial = {}
     for term in terms:
         for key, value in term.items():
             total[key] = _checked(total[key] + value) if key in total else value
     return {key: value for key, value in total.items() if value}
+
+
+def _product(left: Polynomial, right: Polynomial) -> Polynomial:
+    if min(len(left), len(right)) > 1 and len(left) * len(right) > MOST_PRODUCTS:
+        raise InputError(f"a product has more than the limit of {MOST_PRODUCTS:,} terms")
+    return _sum({_joint(a, b): _checked(u * v)} for a, u in left.items() for b, v in right.items())
+
+
+def _joint(
+    one: Variable | Monomial | None, other: Variable | Monomial | None
+) -> Variable | Monomial | None:
+    if one is None or other is None:
+        return one or other
+    factors = tuple(sorted(_factors(one) + _factors(other)))
+    if len(factors) > HIGHEST_DEGREE:
+        raise InputError(f"a product has more than the limit of {HIGHEST_DEGREE} variable factors")
+    return factors
+
+
+def _factors(key: Variable | Monomial | None) -> Monomial:
+    return (key,) if isinstance(key, Variable) else key or ()
 
 
 def _checked(value: Fraction) -> Fraction:

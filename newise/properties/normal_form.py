@@ -1,48 +1,76 @@
-"""Multiplies a formula out into cases: a box each, with the clauses that apply in it."""
+"""Multiplies a formula out into cases: a box each, with the clauses and choices that hold in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 from newise.errors import InputError
-from newise.properties import Bound, Case, Clause, Condition, Property
+from newise.properties import Bound, Case, Choice, Clause, Condition, LazyCases, Property
+from newise.properties.boxes import Box
 from newise.properties.formulas import AllOf, AnyOf, Formula
 
-MOST_ALTERNATIVES = 100_000
-MOST_COMPARISONS = 2**24
+MOST_ALTERNATIVES = 1_000_000
+MOST_COMPARISONS = 2**25
+FEW_CASES = 64
+"""Up to this many are bounded side by side faster than a search would find them."""
 
 
 class _Branch(NamedTuple):
-    """All of the bounds, and any of the clauses. Clauses share bounds, which are most of a file."""
+    """All of the bounds and choices, and any of the clauses. Bounds are most of a file."""
 
     bounds: tuple[Bound, ...]
     clauses: list[Clause]
+    choices: tuple[Choice, ...] = ()
+
+
+class _UnboundedError(InputError):
+    pass
 
 
 def to_property(
-    formula: Formula, inputs: int, outputs: int, input_name: Callable[[int], str]
+    formula: Formula,
+    inputs: int,
+    outputs: int,
+    input_name: Callable[[int], str],
+    *,
+    whole: frozenset[int] = frozenset(),
 ) -> Property:
-    """Cases with an empty box are left out, and those with the same box are merged."""
-    boxes: dict[object, tuple[Case, list[Clause]]] = {}
-    branches = _Expansion().branches(formula)
-    for branch in branches:
-        box = _box(branch.bounds, inputs, input_name)
-        if box is not None:
-            key = _identity(box) if len(branches) > 1 else None
-            boxes.setdefault(key, (box, []))[1].extend(branch.clauses)
-    cases = (
-        Case(box.lower, box.upper, tuple(dict.fromkeys(clauses)), box.open_lower, box.open_upper)
-        for box, clauses in boxes.values()
-    )
-    return Property(inputs, outputs, tuple(cases))
+    """Cases with an empty box are left out, and those with the same box are merged.
+
+    `whole` holds the inputs that take only whole numbers.
+    """
+    expansion = _Expansion(inputs, keeps_choices=True)
+    try:
+        cases = _cases(expansion.branches(formula), inputs, whole, input_name)
+    except _UnboundedError as unbounded:
+        if not expansion.made_choices:
+            raise
+        try:  # Each combination of alternatives can be bounded though no hull is.
+            return Property(inputs, outputs, _plain_cases(formula, inputs, whole))
+        except InputError:
+            raise unbounded from None
+    if any(case.choices for case in cases):
+        plain = partial(_plain_cases, formula, inputs, whole)
+        return Property(inputs, outputs, LazyCases(cases, plain))
+    return Property(inputs, outputs, cases)
+
+
+def _plain_cases(formula: Formula, inputs: int, whole: frozenset[int]) -> tuple[Case, ...]:
+    branches = _Expansion(inputs, keeps_choices=False).branches(formula)
+    return _cases(branches, inputs, whole, "input {}".format)
 
 
 class _Expansion:
     """Each product is counted before it is made, so one that explodes is refused at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: int, *, keeps_choices: bool) -> None:
+        self.made_choices = False
+        self._inputs, self._keeps_choices = inputs, keeps_choices
         self._comparisons = 0
 
     def branches(self, formula: Formula) -> list[_Branch]:
@@ -51,11 +79,21 @@ class _Expansion:
         parts = formula.parts if isinstance(formula, AllOf) else (formula,)
         bounds = tuple(part for part in parts if isinstance(part, Bound))
         clause = tuple(part for part in parts if isinstance(part, Condition))
-        product = [_Branch(bounds, [clause])]
-        for part in parts:
-            if isinstance(part, AllOf | AnyOf):
-                product = self._product(product, self.branches(part))
-        return product
+        factors = [self.branches(part) for part in parts if isinstance(part, AllOf | AnyOf)]
+        choices = []
+        if self._keeps_choices and self._are_many(factors):
+            choices = [tuple(each.bounds for each in f) for f in factors if _only_bounds(f)]
+            factors = [factor for factor in factors if not _only_bounds(factor)]
+            self.made_choices |= bool(choices)
+        return self._product([_Branch(bounds, [clause], tuple(choices))], factors)
+
+    def _are_many(self, factors: list[list[_Branch]]) -> bool:
+        """A lone `or` stays a list of boxes, unless it lists the values of some of the inputs."""
+        several = [factor for factor in factors if len(factor) > 1]
+        if math.prod(map(len, several[:FEW_CASES])) <= FEW_CASES:
+            return False
+        boxes = (Box(branch.bounds).ends for branch in several[0])
+        return len(several) > 1 or all(a == b and len(a) < self._inputs for a, b in boxes)
 
     def _union(self, formula: AnyOf) -> list[_Branch]:
         union: list[_Branch] = []
@@ -64,31 +102,46 @@ class _Expansion:
         for part in formula.parts:
             for branch in self.branches(part):
                 alternatives += len(branch.clauses)
-                if branch.bounds:
+                if branch.bounds or branch.choices:
                     union.append(branch)
                 else:
                     everywhere += branch.clauses
             _check_alternatives(alternatives)
         return [*union, _Branch((), everywhere)] if everywhere else union
 
-    def _product(self, left: list[_Branch], right: list[_Branch]) -> list[_Branch]:
-        (bounds, clauses, conditions), other = _sizes(left), _sizes(right)
-        _check_alternatives(clauses * other[1])
-        self._comparisons += bounds * len(right) + other[0] * len(left)
-        self._comparisons += conditions * other[1] + other[2] * clauses
+    def _product(self, product: list[_Branch], factors: list[list[_Branch]]) -> list[_Branch]:
+        if not all(factors):
+            return []
+        count, bounds, clauses, conditions = _sizes(product)
+        for other in map(_sizes, factors):
+            count, bounds = count * other[0], bounds * other[0] + other[1] * count
+            clauses, conditions = clauses * other[2], conditions * other[2] + other[3] * clauses
+            _check_alternatives(clauses)
+            self._comparisons += bounds + conditions
         if self._comparisons > MOST_COMPARISONS:
             raise InputError(_too_many(MOST_COMPARISONS, "comparisons"))
-        return [
-            _Branch(one.bounds + two.bounds, [a + b for a in one.clauses for b in two.clauses])
-            for one in left
-            for two in right
-        ]
+        for factor in factors:
+            product = [
+                _Branch(
+                    one.bounds + two.bounds,
+                    [a + b for a in one.clauses for b in two.clauses],
+                    one.choices + two.choices,
+                )
+                for one in product
+                for two in factor
+            ]
+        return product
 
 
-def _sizes(branches: list[_Branch]) -> tuple[int, int, int]:
-    """How many bounds, clauses and conditions there are."""
+def _only_bounds(factor: list[_Branch]) -> bool:
+    return len(factor) > 1 and not any(each.choices or any(each.clauses) for each in factor)
+
+
+def _sizes(branches: list[_Branch]) -> tuple[int, int, int, int]:
+    """How many branches, bounds, clauses and conditions there are."""
     clauses = [clause for branch in branches for clause in branch.clauses]
-    return sum(len(branch.bounds) for branch in branches), len(clauses), sum(map(len, clauses))
+    bounds = sum(len(branch.bounds) for branch in branches)
+    return len(branches), bounds, len(clauses), sum(map(len, clauses))
 
 
 def _check_alternatives(count: int) -> None:
@@ -100,38 +153,53 @@ def _too_many(limit: int, what: str) -> str:
     return f"multiplying out the property's 'or's gives more than the limit of {limit:,} {what}"
 
 
-def _box(bounds: tuple[Bound, ...], inputs: int, input_name: Callable[[int], str]) -> Case | None:
-    """A case with no clauses yet, or None if the bounds contradict each other."""
-    lower: dict[int, Bound] = {}
-    upper: dict[int, Bound] = {}
-    for bound in bounds:
-        ends = upper if bound.is_upper else lower
-        if bound.at not in ends or _is_tighter(bound, ends[bound.at]):
-            ends[bound.at] = bound
-    for at in lower.keys() & upper.keys():
-        low, high = lower[at], upper[at]
-        if low.value >= high.value if low.strict or high.strict else low.value > high.value:
-            return None
-    for side, ends in (("lower", lower), ("upper", upper)):
-        if len(ends) < inputs:
-            name = input_name(next(at for at in range(inputs) if at not in ends))
-            raise InputError(f"unbounded inputs are not supported: {name} has no {side} bound")
-    return Case(
-        tuple(lower[at].value for at in range(inputs)),
-        tuple(upper[at].value for at in range(inputs)),
-        (),
-        frozenset(at for at, bound in lower.items() if bound.strict),
-        frozenset(at for at, bound in upper.items() if bound.strict),
+def _cases(
+    branches: list[_Branch], inputs: int, whole: frozenset[int], input_name: Callable[[int], str]
+) -> tuple[Case, ...]:
+    merged: dict[object, tuple[Case, list[Clause]]] = {}
+    for branch in branches:
+        for box, clauses, choices in _boxes(branch, inputs, whole):
+            for at, is_upper in box.missing(inputs):
+                raise _UnboundedError(
+                    f"unbounded inputs are not supported: {input_name(at)} has no "
+                    f"{'upper' if is_upper else 'lower'} bound, and none was found to follow "
+                    "from the linear constraints on inputs"
+                )
+            lower, upper = (tuple(map(ends.__getitem__, range(inputs))) for ends in box.ends)
+            opened = frozenset(box.open[False]), frozenset(box.open[True])
+            case = Case(lower, upper, (), *opened, choices, whole)
+            merged.setdefault(_identity(case), (case, []))[1].extend(clauses)
+    return tuple(
+        replace(case, clauses=tuple(dict.fromkeys(clauses))) for case, clauses in merged.values()
     )
 
 
-def _is_tighter(bound: Bound, other: Bound) -> bool:
-    if bound.value == other.value:
-        return bound.strict
-    return bound.value < other.value if bound.is_upper else bound.value > other.value
+def _boxes(
+    branch: _Branch, inputs: int, whole: frozenset[int]
+) -> Iterator[tuple[Box, list[Clause], tuple[Choice, ...]]]:
+    """Those that are not empty. There are several if its clauses imply different ends."""
+    box = Box(branch.bounds)
+    left = [box.cut_to_hull(choice) for choice in branch.choices]
+    box.round_inward(whole)
+    if not all(left) or box.is_empty:
+        return
+    choices = tuple(choice for choice in left if len(choice) > 1 and all(choice))
+    if not any(box.missing(inputs)):
+        yield box, branch.clauses, choices
+        return
+    groups: dict[object, tuple[list[Condition], list[Clause]]] = {}
+    for clause in branch.clauses:
+        linear = [each for each in clause if not (each.outputs or each.products)]
+        groups.setdefault(tuple(map(id, linear)), (linear, []))[1].append(clause)
+    for linear, clauses in groups.values():
+        completed = Box(box.bounds())
+        if completed.complete(linear, inputs):
+            completed.round_inward(whole)
+            if not completed.is_empty:
+                yield completed, clauses, choices
 
 
 def _identity(box: Case) -> object:
     """Equal for equal boxes. Pairs of integers hash much faster than fractions."""
     ends = tuple(map(Fraction.as_integer_ratio, box.lower + box.upper))
-    return ends, box.open_lower, box.open_upper
+    return ends, box.open_lower, box.open_upper, box.choices

@@ -1,6 +1,8 @@
 """Reading VNN-LIB: a property must mean exactly what its file says, or be refused."""
 
 import gzip
+import math
+import pickle
 import random
 import re
 from dataclasses import replace
@@ -38,18 +40,26 @@ def read(tmp_path):
     return load
 
 
-def meets(unwanted, x, y):
+def meets(cases, x, y):
     def holds(condition):
         total = sum(w * x[at] for at, w in condition.inputs)
         total += sum(w * y[at] for at, w in condition.outputs)
+        for factors, w in condition.products:
+            total += w * math.prod((x, y)[is_output][at] for is_output, at in factors)
         return total < condition.bound if condition.strict else total <= condition.bound
+
+    def within(bound):
+        room = (bound.value - x[bound.at]) * (1 if bound.is_upper else -1)
+        return room > 0 if bound.strict else room >= 0
 
     return any(
         all(low <= value <= high for low, value, high in zip(c.lower, x, c.upper, strict=True))
         and all(x[at] != c.lower[at] for at in c.open_lower)
         and all(x[at] != c.upper[at] for at in c.open_upper)
+        and all(x[at] % 1 == 0 for at in c.whole)
+        and all(any(all(map(within, each)) for each in choice) for choice in c.choices)
         and any(all(map(holds, clause)) for clause in c.clauses)
-        for c in unwanted.cases
+        for c in cases
     )
 
 
@@ -72,7 +82,7 @@ class RandomText:
         if kind == 3 and self.old:
             return f"(/ {self.term(depth - 1)} {self.random.choice(['2', '-0.5', '3 -1'])})"
         if kind <= 4:
-            factors = [self.term(depth - 1), self.number(), self.number()]
+            factors = [self.term(depth - 1), self.term(0), self.number()]
             return f"(* {' '.join(self.random.sample(factors, self.random.randint(2, 3)))})"
         count = self.random.randint(1 if kind == 5 or self.old else 2, 3)
         return f"({'-+'[kind - 5]} {' '.join(self.term(depth - 1) for _ in range(count))})"
@@ -101,7 +111,8 @@ def agreement(unwanted, text, generator, count):
     for _ in range(count):
         x, y = (generator.choices(grid, k=size) for size in (unwanted.inputs, unwanted.outputs))
         truths.append(all_hold(text, x, y))
-        assert meets(unwanted, x, y) == truths[-1], (text, x, y)
+        for cases in (unwanted.cases, unwanted.compact_cases):
+            assert meets(cases, x, y) == truths[-1], (text, x, y)
     return truths
 
 
@@ -182,12 +193,114 @@ def test_cases_with_one_box_are_merged_and_empty_ones_dropped(read):
     assert read(f"{DECLARED}(assert (< 0 X_0 0))").cases == ()
 
 
+def declared(inputs, sort="Real"):
+    names = (f"(declare-const X_{at} {sort})\n" for at in range(inputs))
+    return "".join(names) + "(declare-const Y_0 Real)\n"
+
+
+def asserted(*formulas):
+    return "".join(f"(assert {formula})\n" for formula in formulas)
+
+
+def one_hot(first, size):
+    group = range(first, first + size)
+    rows = (" ".join(f"(= X_{at} {int(at == hot)})" for at in group) for hot in group)
+    return f"(or {' '.join(f'(and {row})' for row in rows)})"
+
+
+def test_missing_bounds_follow_from_linear_constraints(read):
+    def box(inputs, *formulas):
+        [case] = read(declared(inputs) + asserted(*formulas)).cases
+        return case.lower, case.upper
+
+    assert box(2, "(>= X_0 0)", "(>= X_1 0)", "(< (+ X_0 (* 2 X_1)) 1)") == ((0, 0), (1, 0.5))
+    assert box(2, "(<= -1 (+ X_0 X_1) 1)", "(<= 0 (- X_0 X_1) 2)") == ((-0.5, -1.5), (1.5, 0.5))
+    ties = [f"(= X_{at} X_{at + 1})" for at in range(1999)]
+    assert box(2000, *ties, "(<= 2 X_1999 3)") == ((2,) * 2000, (3,) * 2000)
+    assert read(declared(3) + asserted("(< 1 (+ X_0 X_1) 0)")).cases == ()
+    with pytest.raises(InputError, match="X_0 has no lower bound"):
+        box(2, "(<= 0 (+ X_0 X_1) 1)")
+
+
+def test_derived_bounds_lose_no_point(read):
+    loaded, truths = 0, []
+    for seed in range(150):
+        generator = random.Random(seed)
+
+        def row(pick=generator.choice):
+            terms = (f"(* {pick([-2, -1, 0, 1, 2])} X_{at})" for at in range(2))
+            return f"({pick(['<', '<='])} -1 (+ {' '.join(terms)}) {pick([0, 1, 2])})"
+
+        text = declared(2) + asserted(row(), f"(or {row()} (and {row()} (< Y_0 0.5)))")
+        try:
+            unwanted = read(text)
+        except InputError:
+            continue
+        loaded += 1
+        truths += agreement(unwanted, text, generator, 20)
+    assert loaded > 50
+    assert 0.1 < sum(truths) / len(truths) < 0.9
+
+
+def test_an_int_input_is_whole(read):
+    [case] = read(declared(2, "Int") + asserted("(< -1 X_0 2.5)", "(= X_1 (/ X_0 3))")).cases
+    assert (case.lower, case.upper, case.whole, case.open_lower) == ((0, 0), (2, 0), {0, 1}, set())
+    assert read(declared(1, "Int") + asserted("(< 0 X_0 1)")).cases == ()
+
+
+def test_choices_mean_what_a_direct_evaluation_says(read):
+    kept, truths = 0, []
+    for seed in range(40):
+        generator = random.Random(seed)
+
+        def bound(pick=generator.choice):
+            relation = pick(["<", "<=", ">", ">=", "=", "distinct"])
+            return f"({relation} X_{pick('01')} {pick(['-1', '-0.5', '0', '0.5', '1'])})"
+
+        lists = [f"(or {bound()} {bound()} (and {bound()} {bound()}))" for _ in range(4)]
+        text = BOXED + asserted(*lists, f"(or (< Y_0 0.5) {bound()})")
+        unwanted = read(text)
+        kept += any(case.choices for case in unwanted.compact_cases)
+        assert not any(case.choices for case in unwanted.cases)
+        truths += agreement(unwanted, text, generator, 20)
+    assert kept > 30
+    assert 0.1 < sum(truths) / len(truths) < 0.9
+
+
+def test_one_hot_groups_are_multiplied_out_only_for_a_program_that_asks(read):
+    def groups(count):
+        return read(declared(5 * count) + asserted(*(one_hot(5 * at, 5) for at in range(count))))
+
+    assert len(groups(2).compact_cases) == 25
+    three, many = groups(3), groups(12)
+    assert (len(three.compact_cases), len(three.cases)) == (1, 125)
+    assert three == replace(three, cases=three.cases[:1] + three.cases[1:]) != many
+    assert len({three, replace(three, cases=three.cases[:0] + three.cases)}) == 1
+    [case] = replace(many, input_shape=(60,)).compact_cases
+    assert (case.lower, case.upper) == ((0,) * 60, (1,) * 60)
+    assert list(map(len, case.choices)) == [5] * 12
+    assert pickle.loads(pickle.dumps(many)) == many
+    assert "choices" in repr(many)
+    with pytest.raises(InputError, match="1,000,000 alternatives"):
+        many.cases[0]
+
+
+def test_alternatives_that_bound_an_input_only_together_are_multiplied_out(read):
+    def either(first, second):
+        return f"(or (and (= X_0 0) (= X_{first} 1)) (and (= X_0 1) (= X_{second} 2)))"
+
+    cases = read(declared(3) + asserted(*[either(1, 2), either(2, 1)] * 4)).compact_cases
+    assert [case.lower for case in cases] == [(0, 1, 1), (1, 2, 2)]
+
+
+SUM = "(+ X_0 X_1 Y_0 Y_1 1)"
 REFUSALS = {
     "line 7, column 13: 'Y_2' is not a declared": BOXED + "(assert (<= Y_2 0))",
     "line 8, column 3: 'nan' is not": BOXED + "(assert (<= Y_0 ; (\r\n  nan))",
     "line 7, column 1: the file ends": BOXED + "(assert (or (<= Y_0 0)",
     "line 7, column 20: expected '(', not ')'": BOXED + "(assert (<= Y_0 0)))",
-    "line 7, column 14: non-linear": BOXED + "(assert (<= (* X_0 Y_0) 0))",
+    "line 7, column 14: a product has more": BOXED + f"(assert (<= (* {'X_0 ' * 17}) 0))",
+    "100,000 terms": BOXED + f"(assert (<= (* {f'(* {SUM * 8})' * 2}) 0))",
     "this '/' joins variables": BOXED + "(assert (<= (/ 1 Y_0) 0))",
     "division by zero": BOXED + "(assert (<= (/ Y_0 0.0) 0))",
     "needs two operands, not 1": BOXED + "(assert (<= Y_0))",
@@ -199,16 +312,15 @@ REFUSALS = {
     "X_2 is not declared": BOXED + "(declare-const X_999999999 Real)",
     "Y_0 is declared twice": BOXED + "(declare-const Y_0 Real)",
     "hidden nodes and other variables": "(declare-const H_0 Real)",
-    "element type 'Int'": "(declare-const X_0 Int)",
+    "element type 'Int'": "(declare-const Y_0 Int)",
     "UTF-8": CLEAN.encode("utf-16"),
     "cut off": gzip.compress(CLEAN.encode())[:-9],
     "exponent past the limit": BOXED + "(assert (<= Y_0 1e999999999))",
     "longer than the limit of 1200": BOXED + f"(assert (<= Y_0 {'1' * 5000}))",
     "16,384 bits": BOXED + f"(assert (<= Y_0 (* {'1e999 ' * 9999})))",
     "column 509: expressions are nested": BOXED + "(assert " + "(not " * 9999,
-    "100,000 alternatives": BOXED + "(assert (or (<= Y_0 0) (<= Y_1 0)))" * 60,
-    "comparisons": BOXED + "(assert (< X_0 1))" * 999 + "(assert (or (< X_0 0) (< X_1 0)))" * 16,
-    "line 5: non-linear": BOXED_2 + "(assert (<= (* y[0] y[1]) 0.0))",
+    "1,000,000 alternatives": BOXED + "(assert (or (<= Y_0 0) (<= Y_1 0)))" * 60,
+    "comparisons": BOXED + "(assert (< X_0 1))" * 999 + "(assert (or (< X_0 0) (< Y_1 0)))" * 16,
     "line 5, column": BOXED_2 + "(assert (<= y[0] 1e-3))",
     "line 5: Index out of bounds": BOXED_2 + "(assert (<= y[2] 0.0))",
     "[-1] does not name an element": BOXED_2 + "(assert (<= y[-1] 0.0))",

@@ -38,7 +38,7 @@ def solve(model: str, path: str, name: str | None, deadline: float, options: Nam
     )
     verdict = decide(network, query.unwanted, Budget(deadline), not options.no_attack, computation)
     if verdict.witness is None:
-        return Outcome(verdict.status, verdict.domains, vacuous=not query.unwanted.cases)
+        return Outcome(verdict.status, verdict.domains, vacuous=not query.unwanted.compact_cases)
     inputs = list(map(_in_full, verdict.witness.inputs))
     outputs = [Decimal(repr(value)) for value in verdict.witness.outputs.tolist()]
     if declared is None:

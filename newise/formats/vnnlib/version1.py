@@ -7,7 +7,7 @@ from itertools import count, islice, pairwise
 
 from newise.errors import InputError
 from newise.properties import Property, formulas
-from newise.properties.formulas import OPPOSITES, Formula, Linear, all_of, any_of, quoted
+from newise.properties.formulas import OPPOSITES, Formula, Polynomial, all_of, any_of, quoted
 from newise.properties.normal_form import to_property
 
 _TOKEN = re.compile(r';.*|([()]|"[^"]*"|\|[^|]*\||[^\s();]+)')  # A comment captures nothing.
@@ -25,7 +25,7 @@ def read(text: str) -> Property:
     if not parser.declared["X"]:
         raise InputError("the file is empty, or declares no input")
     inputs, outputs = (_size(letter, parser.declared[letter]) for letter in "XY")
-    return to_property(formula, inputs, outputs, "X_{}".format)
+    return to_property(formula, inputs, outputs, "X_{}".format, whole=frozenset(parser.whole))
 
 
 def _size(letter: str, indices: set[int]) -> int:
@@ -40,10 +40,11 @@ class _Parser:
 
     def __init__(self, text: str) -> None:
         self.declared: dict[str, set[int]] = {"X": set(), "Y": set()}
+        self.whole: set[int] = set()
         self._text = text
         self._tokens: list[str] = list(filter(None, _TOKEN.findall(text)))
         self._read = self._command_start = 0
-        self._words: dict[str, Linear] = {}
+        self._words: dict[str, Polynomial] = {}
         self._seen: dict[object, Formula] = {}
 
     def place(self) -> str:
@@ -113,8 +114,12 @@ class _Parser:
         if as_function:
             self._expect("(")
             self._expect(")")
-        if (sort := self._next()) != "Real":
-            raise InputError(f"the element type {quoted(sort)} is not supported, only Real")
+        if (sort := self._next()) == "Int" and match[1] == "X":
+            self.whole.add(int(match[2]))
+        elif sort != "Real":
+            raise InputError(
+                f"the element type {quoted(sort)} is not supported, only Real, or Int for an input"
+            )
         self.declared[match[1]].add(int(match[2]))
         self._words[name] = formulas.variable(match[1] == "Y", int(match[2]))
 
@@ -162,7 +167,7 @@ class _Parser:
         self._read = end
         return links
 
-    def _terms(self, depth: int) -> list[Linear]:
+    def _terms(self, depth: int) -> list[Polynomial]:
         """Operands, up to the closing bracket."""
         terms = []
         while (token := self._next()) != ")":
@@ -174,11 +179,11 @@ class _Parser:
             terms.append(self._words[token])
         return terms
 
-    def _arithmetic(self, depth: int) -> Linear:
+    def _arithmetic(self, depth: int) -> Polynomial:
         formulas.check_depth(depth)
         operator, start = self._next(), self._read
         if operator not in ("+", "-", "*", "/"):
-            raise InputError(f"expected +, -, * or /, not {quoted(operator)}; terms must be linear")
+            raise InputError(f"expected +, -, * or /, not {quoted(operator)}")
         operands = self._terms(depth)
         end, self._read = self._read, start
         if not operands:

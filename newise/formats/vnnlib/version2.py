@@ -14,7 +14,7 @@ from newise.formats.vnnlib.queries import DeclaredNetwork, DeclaredTensor, Query
 from newise.graph.limits import LARGEST_TENSOR
 from newise.isolation import isolated
 from newise.properties import formulas
-from newise.properties.formulas import Formula, Linear, all_of, any_of, quoted
+from newise.properties.formulas import Formula, Polynomial, all_of, any_of, quoted
 from newise.properties.normal_form import to_property
 
 _COMPARISONS = {
@@ -115,7 +115,7 @@ class _Reader:
         join = {"And": all_of, "Or": any_of}[kind]
         return join([self._formula(part, depth + 1) for part in node.args])
 
-    def _term(self, node: Any, depth: int) -> Linear:
+    def _term(self, node: Any, depth: int) -> Polynomial:
         kind = type(node).__name__
         if kind in ("Var", "Float", "Int"):
             self._line = node.line
@@ -129,7 +129,7 @@ class _Reader:
             operator, operands = {"Plus": "+", "Multiply": "*"}[kind], node.args
         return formulas.arithmetic(operator, [self._term(each, depth + 1) for each in operands])
 
-    def _variable(self, node: Any) -> Linear:
+    def _variable(self, node: Any) -> Polynomial:
         is_output = node.name == self._network.output.name
         tensor = self._network.output if is_output else self._network.input
         indices, at = node.indices, 0
