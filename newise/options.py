@@ -15,6 +15,7 @@ LINEAR_METHODS: tuple[LinearMethod, ...] = get_args(LinearMethod)
 NORMS: tuple[Norm, ...] = get_args(Norm)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 DEVICES: tuple[Device, ...] = get_args(Device)
+LIGHTING = ("brightness", "contrast")
 
 NEAREST_METHODS: dict[str, Method] = {
     "crown": "verinet",

@@ -9,6 +9,8 @@ from newise.graph.network import Floats
 from newise.options import Method, Norm, Precision
 
 Status: TypeAlias = Literal["certified", "misclassified", "falsified", "unknown"]
+Stated: TypeAlias = tuple[float, ...] | str | None
+"""An option's values if they are few and finite, and otherwise their shape and a digest."""
 
 
 @dataclass(frozen=True)

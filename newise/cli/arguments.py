@@ -34,7 +34,7 @@ class Parser(ArgumentParser):
         # A script that abbreviated an option would break when a similar one is added.
         super().__init__(allow_abbrev=False, **settings)
         # Left alone, argparse takes -1e-1 and -1/2 for unknown options.
-        self._negative_number_matcher = re.compile(r"-\.?\d")
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)", re.IGNORECASE)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see '{self.prog} --help'")

@@ -129,13 +129,18 @@ def one_each(name: str, values: ArrayLike, count: int) -> NDArray[Any]:
     return np.broadcast_to(array.reshape(-1), count)
 
 
+def doubles(name: str, values: Reals, direction: Direction) -> Floats:
+    """Fractions and Decimals that no double equals are rounded in this direction."""
+    given = _array(name, values)
+    if given.dtype == object:
+        rounded = [to_double(exact, direction) for exact in exact_values(name, given)]
+        given = np.reshape(rounded, given.shape)
+    return numeric(name, given).astype(np.float64)
+
+
 def radii(eps: Reals, count: int, direction: Direction = UP) -> Floats:
     """A radius that no double equals is rounded: up for a proof, and down for an attack."""
-    given = _array("eps", eps)
-    if given.dtype == object:
-        doubles = [to_double(exact, direction) for exact in exact_values("eps", given)]
-        given = np.reshape(doubles, given.shape)
-    values = one_each("eps", given, count).astype(np.float64)
+    values = one_each("eps", doubles("eps", eps, direction), count).copy()
     usable = np.isfinite(values) & (values >= 0)
     if not usable.all():
         raise InputError(f"eps must be finite and not negative, not {values[np.argmin(usable)]}")

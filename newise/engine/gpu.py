@@ -79,5 +79,14 @@ def widens_exactly(values: Any) -> bool:
     return bool(((sizes == 0) | (sizes >= 0x80_0000)).all())
 
 
+def beside(other: object, values: Array) -> Array:
+    """The values, on the GPU if `other` is there."""
+    if not is_cupy(other):
+        return values
+    import cupy
+
+    return cast("Array", cupy.asarray(values))
+
+
 def on_host(values: Array) -> Array:
     return cast("Array", cast("Any", values).get()) if is_cupy(values) else values

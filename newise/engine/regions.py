@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from newise.engine.gpu import on_host
+from newise.engine.gpu import beside, on_host
 from newise.graph.network import Floats, Indices
 from newise.options import Norm
 
@@ -25,11 +25,16 @@ class Regions:
 
     @staticmethod
     def balls(
-        centres: Floats, radii: Floats | float, norm: Norm, clip: tuple[float, float] | None
+        centres: Floats,
+        radii: Floats | float,
+        norm: Norm,
+        clip: tuple[float, float] | tuple[Floats, Floats] | None,
     ) -> Regions:
+        """Each end of `clip` is one value, or one for each element."""
         centres, limits = centres.astype(np.float64, copy=False), None
         if clip is not None:
-            limits = (np.full_like(centres, clip[0]), np.full_like(centres, clip[1]))
+            low, high = (np.zeros_like(centres) + beside(centres, np.asarray(end)) for end in clip)
+            limits = low, high
         return Regions(centres, np.full(len(centres), radii, np.float64), norm, limits)
 
     @staticmethod

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from newise.engine import Engine, checks
+from newise.engine.perturbation import Perturbation
 from newise.errors import InputError
 from newise.graph.network import Network
 from newise.graph.normalization import normalized
@@ -42,6 +43,12 @@ class Options(EvaluationOptions, total=False):
     effort: int
     norm: str | float
     clip: Sequence[float] | None
+    clip_lower: checks.Reals | None
+    clip_upper: checks.Reals | None
+    per_feature: checks.Reals | None
+    directions: checks.Reals | None
+    perturb: str | Sequence[str] | None
+    model_layout: str | None
     device: str
     max_memory: int | str | None
 
@@ -92,7 +99,12 @@ class Settings:
     clip: tuple[float, float] | None
     mean: tuple[float, ...] | None
     std: tuple[float, ...] | None
-    precision: Precision
+    computation: Computation
+    perturbation: Perturbation
+
+    @property
+    def precision(self) -> Precision:
+        return self.computation.precision
 
     @property
     def method(self) -> Method:
@@ -108,6 +120,7 @@ class Settings:
         norm = checks.norm_named(options.get("norm", "inf"))
         computation = Computation.of(options)
         clip = checks.clip_range(options.get("clip"), inputs)
+        perturbation = Perturbation.of(network.input_shape, inputs, norm, clip, options)
         mean, std = (
             None if values is None else checks.exact_values(name, values)
             for name, values in (("mean", options.get("mean")), ("std", options.get("std")))
@@ -118,7 +131,7 @@ class Settings:
             )
         engine = computation.engine(network)
         return Settings(
-            engine, methods, norm, clip, _nearest(mean), _nearest(std), computation.precision
+            engine, methods, norm, clip, _nearest(mean), _nearest(std), computation, perturbation
         )
 
     @staticmethod

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
 from newise.errors import InputError
 from newise.graph.builder import Builder
+from newise.graph.front import preceded
 from newise.graph.network import Floats, Network, Shape
 from newise.graph.rounded import Constant
 
@@ -18,8 +18,8 @@ def normalized(
     network: Network, mean: Sequence[float | Fraction], std: Sequence[float | Fraction]
 ) -> Network:
     """The network applied to (x − mean) / std. Each has one value, or one per channel."""
-    centre = _per_channel("mean", mean, network.input_shape)
-    spread = _per_channel("std", std, network.input_shape)
+    centre = per_channel("mean", mean, network.input_shape)
+    spread = per_channel("std", std, network.input_shape)
     if centre.size > 1 and spread.size > 1 and centre.shape != spread.shape:
         raise InputError(f"mean has {centre.size} values but std has {spread.size}")
     if (spread <= 0).any():
@@ -32,18 +32,12 @@ def normalized(
     scaled = builder.scale(builder.input, Constant.of(1.0) / divisor, -shift / divisor)
     if scaled == builder.input:
         return network
-    # The scale becomes node 1 and stands in for the old input.
-    rest = (
-        replace(node, operands=tuple(operand + 1 for operand in node.operands))
-        for node in network.nodes[1:]
-    )
-    nodes, original = (*builder.finish(scaled).nodes, *rest), network.replay
-    if original is None:
-        return Network(nodes, network.head)
-    return Network(nodes, network.head, lambda inputs: original((inputs - centre) / spread))
+    original = network.replay
+    replay = original and (lambda inputs: original((inputs - centre) / spread))
+    return preceded(network, builder, scaled, replay)
 
 
-def _per_channel(name: str, values: Sequence[float | Fraction], shape: Shape) -> Floats:
+def per_channel(name: str, values: Sequence[float | Fraction], shape: Shape) -> Floats:
     """`values`, shaped to broadcast along the channel axis of an input."""
     try:
         array = np.array(values, np.float64, ndmin=1)

@@ -48,6 +48,12 @@ class Constant:
         exact = np.array([a == b for a, b in zip(doubles, numbers, strict=True)])
         return _rounded(np.array(doubles), ROUNDOFF * np.abs(doubles), exact)
 
+    @staticmethod
+    def beside(doubles: Floats) -> Constant:
+        """Take whichever numbers were rounded to these, in either direction. Zero is exact."""
+        exact = (doubles == 0) | np.isinf(doubles)
+        return _rounded(doubles, 2 * ROUNDOFF * abs(doubles), exact)
+
     @property
     def shape(self) -> Shape:
         return self.value.shape

@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from newise.engine import checks
 from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.gpu import is_cupy, on_host
+from newise.engine.perturbation import ARRAY_KEYWORDS
 from newise.engine.regions import Regions
 from newise.engine.settings import Options, Settings, input_rows
 from newise.errors import InputError
 from newise.graph.network import Floats, Network
 from newise.proofs.heads import bound_head
 from newise.proofs.methods import tightest
+from newise.proofs.views import View, united, views
 from newise.results import LayerBounds
 
 if TYPE_CHECKING:
@@ -35,18 +37,17 @@ def bounds(
 ) -> tuple[Floats, Floats]:
     """Lower and upper bounds of the model's outputs, with one row an input.
 
-    Give `inputs` and `eps` for balls, or `lower` and `upper` for boxes.
+    Give `inputs` and `eps` for balls, or `lower` and `upper` for boxes. A patch needs no `eps`.
     """
-    settings, chunks = _request(network, inputs, eps, lower, upper, options)
+    settings, parts = _request(network, inputs, eps, lower, upper, options)
 
-    def bound(regions: Regions) -> tuple[Floats, Floats]:
+    def bound(view: View) -> tuple[Floats, Floats]:
         if network.head:
-            return bound_head(settings.engine, regions, settings.method)
-        found = tightest(settings.engine, regions, settings.method, ranges="output")
+            return bound_head(view.engine, view.regions, settings.method)
+        found = tightest(view.engine, view.regions, settings.method, ranges="output")
         return found.lower, found.upper
 
-    lows, highs = zip(*map(bound, chunks), strict=True)
-    return np.concatenate(lows), np.concatenate(highs)
+    return united(parts, bound)
 
 
 @standard_arithmetic
@@ -60,14 +61,15 @@ def layer_bounds(
     **options: Unpack[Options],
 ) -> list[LayerBounds]:
     """As `bounds`, for every layer from the input to the outputs before any final softmax."""
-    settings, chunks = _request(network, inputs, eps, lower, upper, options)
-    found = [
-        tightest(settings.engine, chunk, settings.method, ranges="every_node") for chunk in chunks
-    ]
+    settings, parts = _request(network, inputs, eps, lower, upper, options)
     nodes = settings.engine.network.nodes
-    ends = np.cumsum([node.size for node in nodes[:-1]], dtype=np.int64)
-    lows = np.split(np.concatenate([part.lower for part in found]), ends, axis=1)
-    highs = np.split(np.concatenate([part.upper for part in found]), ends, axis=1)
+    ends = np.cumsum([node.size for node in nodes], dtype=np.int64)
+
+    def bound(view: View) -> tuple[Floats, Floats]:
+        found = tightest(view.engine, view.regions, settings.method, ranges="every_node")
+        return found.lower[:, -ends[-1] :], found.upper[:, -ends[-1] :]  # after any map in front
+
+    lows, highs = (np.split(side, ends[:-1], axis=1) for side in united(parts, bound))
     return [
         LayerBounds(node.name, node.kind, node.shape, low, high)
         for node, low, high in zip(nodes, lows, highs, strict=True)
@@ -81,14 +83,13 @@ def _request(
     lower: ArrayLike | None,
     upper: ArrayLike | None,
     options: Options,
-) -> tuple[Settings, Iterator[Regions]]:
-    if inputs is not None and eps is not None and lower is None and upper is None:
+) -> tuple[Settings, Iterator[View]]:
+    if inputs is not None and lower is None and upper is None:
         rows = input_rows(network, inputs)
-        radii, settings = checks.radii(eps, len(rows)), Settings.of(network, rows, options)
-        return settings, (
-            Regions.balls(rows[chunk], radii[chunk], settings.norm, settings.clip)
-            for chunk in _chunks(settings, *rows.shape)
-        )
+        settings = Settings.of(network, rows, options)
+        radii = settings.perturbation.radii(eps, rows.shape)
+        if radii is not None or settings.perturbation.patch is not None:
+            return settings, views(settings, rows, radii, _chunk_size(settings))
     if inputs is not None or eps is not None or lower is None or upper is None:
         raise InputError("give either inputs and eps, or lower and upper")
 
@@ -102,11 +103,18 @@ def _request(
         raise InputError(f"box {box} is empty: lower is above upper at element {element}")
     if options.get("clip") is not None or checks.norm_named(options.get("norm", "inf")) != "inf":
         raise InputError("a box takes neither a norm nor a clip range")
+    for name in (*ARRAY_KEYWORDS, "perturb"):
+        if options.get(name) is not None:
+            raise InputError(f"a box takes no {name}, which describes a region around an input")
     settings = Settings.of(network, lows, options)
-    return settings, (Regions.boxes(lows[at], highs[at]) for at in _chunks(settings, *lows.shape))
+    size, owners = _chunk_size(settings), np.arange(len(lows))
+    chunks = (slice(start, start + size) for start in range(0, len(lows), size))
+    return settings, (
+        View(settings.engine, Regions.boxes(lows[at], highs[at]), owners[at]) for at in chunks
+    )
 
 
-def _chunks(settings: Settings, count: int, elements: int) -> Iterator[slice]:
+def _chunk_size(settings: Settings) -> int:
     engine = settings.engine
-    size = max(16, engine.batch_elements // max(elements, engine.network.output_size))
-    return (slice(start, start + size) for start in range(0, count, size))
+    elements = max(engine.network.nodes[0].size, engine.network.output_size)
+    return max(16, engine.batch_elements // elements)

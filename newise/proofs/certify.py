@@ -17,6 +17,7 @@ from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.budget import Budget, OutOfTimeError
 from newise.engine.claims import Claims, rival_pairs
 from newise.engine.labels import given_labels
+from newise.engine.perturbation import stated_region
 from newise.engine.regions import Regions
 from newise.engine.settings import Options, Settings, input_rows
 from newise.errors import InputError
@@ -109,6 +110,8 @@ def iter_certify(
         None if level is None else float(level),
         first_index,
     )
+    if any(stated_region(options).values()):
+        raise InputError("only bounds takes this kind of region")
     if timeout is not None and job.continued is None:
         raise InputError(
             "a timeout continues the method optimized or quadratic, so one must be among them"

@@ -7,4 +7,4 @@ from newise.cli.flags.proof import add_proof_options
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--layers", action="store_true", help="bound every layer as well")
-    add_proof_options(parser, eps_help="the region's radius", eps_required=True)
+    add_proof_options(parser, eps_help="the region's radius")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count, product, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from newise.cli.output.jsonlines import print_record
 from newise.cli.output.terminal import Side, print_table
 from newise.cli.output.text import shape_text
 from newise.decimals import DOWN, UP, to_decimal, to_text
+from newise.engine.perturbation import stated_region
 from newise.graph.network import Floats, Head
 from newise.results import LayerBounds
 
@@ -36,12 +36,13 @@ def print_records(
     found: Sequence[Found],
     start: int,
     files: Sequence[str] | None,
-    arguments: Namespace,
+    options: Mapping[str, Any],
     head: Head | None,
 ) -> None:
     names = ("norm", "clip", "mean", "std", "precision")
-    terms = {name: getattr(arguments, name) for name in names}
-    terms |= {"eps": to_decimal(arguments.eps, DOWN), "head": head}
+    terms = {name: options[name] for name in names}
+    eps = None if options["eps"] is None else to_decimal(options["eps"], DOWN)
+    terms |= {"eps": eps, "head": head, **stated_region(options)}
     for index, (method, lower, upper, layers) in product(range(len(found[0].lower)), found):
         record: dict[str, object] = {"index": start + index}
         if files is not None:

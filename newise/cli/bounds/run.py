@@ -12,11 +12,13 @@ import newise
 from newise.cli.bounds.report import OUTPUT_NAMES, Found, print_layers, print_outputs, print_records
 from newise.cli.flags.inputs import open_model_and_inputs
 from newise.cli.flags.proof import engine_options
+from newise.cli.flags.region import has_patch
 from newise.cli.output.progress import announce_long_work, progress_bar
+from newise.cli.output.region import conditions, extent
 from newise.cli.output.terminal import print_sentence
-from newise.cli.output.text import conditions
 from newise.decimals import DOWN, to_text
 from newise.engine.checks import method_names
+from newise.errors import InputError
 from newise.graph.network import Network
 
 MOST_TOGETHER = 500
@@ -26,22 +28,26 @@ _BLOCK_ELEMENTS = 2**20
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.eps is None and not has_patch(arguments):
+        raise InputError("the following arguments are required: --eps; see 'newise bounds --help'")
     network, inputs = open_model_and_inputs(arguments)
-    announce_long_work(network, engine_options(arguments))
+    options = engine_options(arguments)
+    announce_long_work(network, options)
     kept = network.nodes if arguments.layers else (network.nodes[0], network.nodes[-1])
     step = min(max(_LEAST_TOGETHER, _BLOCK_ELEMENTS // sum(n.size for n in kept)), MOST_TOGETHER)
-    if "quadratic" in method_names(arguments.method):  # Each input takes long enough to be shown.
-        step = 1
+    if "quadratic" in method_names(arguments.method) or has_patch(arguments):
+        step = 1  # Each input takes long enough to be shown.
     finite = True
     for start in range(0, len(inputs), step):
         values = inputs.read(start, start + step)
         with progress_bar("Bounding", len(inputs), start):
             found = [
-                _bound(network, values, name, arguments) for name in method_names(arguments.method)
+                _bound(network, values, options | {"method": name}, arguments.layers)
+                for name in method_names(arguments.method)
             ]
         finite &= all(np.isfinite([each.lower, each.upper]).all() for each in found)
         if arguments.json:
-            print_records(found, start, inputs.names, arguments, network.head)
+            print_records(found, start, inputs.names, options, network.head)
             continue
         if arguments.layers:
             print_layers(found, start)
@@ -49,8 +55,8 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         return
     print_sentence(
-        f"Proved: each {OUTPUT_NAMES[network.head]} stays in its range at every point within "
-        f"{to_text(arguments.eps, DOWN)} of the input ({conditions(arguments)})."
+        f"Proved: each {OUTPUT_NAMES[network.head]} stays in its range "
+        f"{extent(arguments, to_text(arguments.eps or 0, DOWN))} ({conditions(arguments)})."
     )
     if not finite:
         print_sentence(
@@ -60,9 +66,11 @@ def run(arguments: Namespace) -> None:
         print_sentence(f"The last layer holds the logits, before the final {network.head}.")
 
 
-def _bound(network: Network, values: NDArray[Any], method: str, arguments: Namespace) -> Found:
-    options: dict[str, Any] = engine_options(arguments) | {"method": method}
-    layers = newise.layer_bounds(network, values, **options) if arguments.layers else []
+def _bound(
+    network: Network, values: NDArray[Any], options: dict[str, Any], by_layer: bool
+) -> Found:
+    method = options["method"]
+    layers = newise.layer_bounds(network, values, **options) if by_layer else []
     if layers and network.head is None:
         return Found(method, layers[-1].lower, layers[-1].upper, layers)
     return Found(method, *newise.bounds(network, values, **options), layers)

@@ -30,7 +30,7 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="S",
         help="limit each input to S seconds; spare time goes to an attack and to proving more",
     )
-    add_proof_options(parser, eps_help="decide this one radius", eps_required=False)
+    add_proof_options(parser, eps_help="decide this one radius")
     _add_data_set_options(parser)
 
 

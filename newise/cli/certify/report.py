@@ -6,8 +6,9 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
+from newise.cli.output.region import conditions
 from newise.cli.output.terminal import Side, print_sentence, print_table
-from newise.cli.output.text import conditions, distance_text, exact_text, share_text
+from newise.cli.output.text import distance_text, exact_text, share_text
 from newise.decimals import DOWN, UP, to_text
 from newise.results import Result
 from newise.runs.run import Run

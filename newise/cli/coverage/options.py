@@ -6,7 +6,7 @@ from newise import options as names
 from newise.cli.flags.computation import add_evaluation_options
 from newise.cli.flags.inputs import add_input_options
 from newise.cli.flags.numbers import parse_exact, parse_nearest
-from newise.cli.flags.proof import StoreOutward
+from newise.cli.flags.region import StoreOutward
 from newise.cli.flags.reporting import add_json, add_preset
 from newise.options import DEFAULT_METHOD, METHODS
 

@@ -2,58 +2,28 @@
 
 from __future__ import annotations
 
-from argparse import Action, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from newise.cli.flags.computation import (
     add_max_memory,
-    add_normalization,
     add_precision,
     add_threads,
 )
 from newise.cli.flags.inputs import add_input_options
-from newise.cli.flags.numbers import parse_exact, parse_upward
+from newise.cli.flags.region import add_region_options, region_keywords
 from newise.cli.flags.reporting import add_json
-from newise.decimals import DOWN, UP, to_double
-from newise.options import DEFAULT_EFFORT, DEFAULT_METHOD, DEVICES, METHODS, NORMS
-
-
-class StoreOutward(Action):
-    """Stores the smallest range of doubles that holds an exact range."""
-
-    def __call__(
-        self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None
-    ) -> None:
-        low, high = values
-        setattr(namespace, self.dest, (to_double(low, DOWN), to_double(high, UP)))
+from newise.options import DEFAULT_EFFORT, DEFAULT_METHOD, DEVICES, METHODS
 
 
 def method_list(text: str) -> list[str]:
     return list(dict.fromkeys(text.lower().replace(",", " ").split())) or [text]
 
 
-def add_proof_options(parser: ArgumentParser, *, eps_help: str, eps_required: bool) -> None:
+def add_proof_options(parser: ArgumentParser, *, eps_help: str) -> None:
     add_input_options(parser)
     add_json(parser, "a line of JSON for each input")
-
-    region = parser.add_argument_group("region around each input")
-    region.add_argument(
-        "--eps",
-        type=parse_upward,
-        required=eps_required,
-        metavar="E",
-        help=f"{eps_help}, such as 0.03 or 8/255",
-    )
-    region.add_argument("--norm", choices=NORMS, default="inf", help="default: %(default)s")
-    region.add_argument(
-        "--clip",
-        type=parse_exact,
-        action=StoreOutward,
-        nargs=2,
-        metavar=("LO", "HI"),
-        help="inputs stay in this range (default: no clipping)",
-    )
-    add_normalization(region, "after the perturbation")
+    add_region_options(parser, eps_help)
     add_computation_options(parser)
 
 
@@ -81,7 +51,6 @@ def add_computation_options(parser: ArgumentParser) -> None:
 
 
 def engine_options(arguments: Namespace) -> dict[str, Any]:
-    """The keywords that `certify` and `bounds` hand to the API unchanged."""
-    region = ("eps", "norm", "clip", "mean", "std")
+    """The keywords that `certify` and `bounds` hand to the API. Call it once: it reads files."""
     computation = ("method", "effort", "precision", "device", "threads", "max_memory")
-    return {name: getattr(arguments, name) for name in region + computation}
+    return region_keywords(arguments) | {name: getattr(arguments, name) for name in computation}

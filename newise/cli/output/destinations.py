@@ -9,7 +9,10 @@ from pathlib import Path
 
 from newise.errors import InputError, file_errors
 
-READ = ("model", "inputs", "labels", "profile", "altered", "table", "schema", "rule")
+READ = (
+    *("model", "inputs", "labels", "profile", "altered", "table", "schema", "rule"),
+    *("per_feature", "clip_lower", "clip_upper", "directions"),
+)
 WRITTEN = ("output", "plot", "save_attack", "save_pairs", "save_model")
 """The arguments, of any command, that name a file. `verify` checks its own, earlier."""
 
@@ -17,7 +20,7 @@ WRITTEN = ("output", "plot", "save_attack", "save_pairs", "save_model")
 def check_destinations(arguments: Namespace) -> None:
     if arguments.command == "fuzz":
         return  # Its output may be a folder, and it replaces no file at all.
-    taken = [name for flag in READ if (name := getattr(arguments, flag, None))]
+    taken = [name for flag in READ if isinstance(name := getattr(arguments, flag, None), str)]
     for flag in WRITTEN:
         if (name := getattr(arguments, flag, None)) is None:
             continue

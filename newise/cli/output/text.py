@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import Iterable
 from fractions import Fraction
 
@@ -10,8 +9,6 @@ from newise.decimals import DOWN, UP, Direction, to_text
 from newise.options import Norm
 
 NORM_NAMES: dict[Norm, str] = {"inf": "L-infinity", "2": "L2", "1": "L1"}
-TYPED_DIGITS = 15
-"""A decimal of up to this many digits survives being rounded to a double and back."""
 
 
 def shape_text(shape: Iterable[int]) -> str:
@@ -34,24 +31,3 @@ def share_text(count: int, total: int, direction: Direction) -> str:
 
 def distance_text(distance: float, norm: Norm) -> str:
     return f"{NORM_NAMES[norm]} distance {to_text(distance, UP)}"
-
-
-def conditions(options: Namespace) -> str:
-    """The terms on which a proof holds: norm, units, clipping, normalisation and method."""
-    clipping = "no clipping"
-    if options.clip is not None:
-        low, high = options.clip
-        ends = to_text(low, UP, TYPED_DIGITS), to_text(high, DOWN, TYPED_DIGITS)
-        clipping = f"clipped to [{', '.join(ends)}]"
-    constants = [
-        f"{name} {' '.join(map(str, values))}"
-        for name, values in (("mean", options.mean), ("std", options.std))
-        if values is not None
-    ]
-    normalisation = f"then normalised by {' and '.join(constants)}"
-    scaled = "" if options.scale in (None, 1) else f" divided by {options.scale:.15g}"
-    return (
-        f"{NORM_NAMES[options.norm]} norm, in the input file's units{scaled}, {clipping}, "
-        f"{normalisation if constants else 'no normalisation'}; "
-        f"method {' or '.join(options.method)} in {options.precision}"
-    )

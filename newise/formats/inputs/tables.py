@@ -31,13 +31,8 @@ def open_table(
     size = math.prod(shape)
     sheet = _sheet(file, form, label_column, ignore_columns)
     table = _Table(sheet, size, label_column, ignore_columns)
-    scratch = scratch_file(file.cleanup)
-    for row in sheet.rows:
-        scratch.write(table.read(row).tobytes())
-    sheet.decimals.finish()
-    scratch.seek(0)
-    count, width = len(table.leading), len(table.values)
-    stored = StoredArray(file._replace(stream=scratch, packed=False), (count, width), np.dtype("d"))
+    stored = _stored(file, table)
+    count, width = stored.shape
 
     pixels = table.whole and may_be_pixels(shape, table.least, table.most)
     skipped = 0
@@ -73,6 +68,24 @@ def open_table(
         decimal=True,
         reading=sheet.reading(*["all one input"] * (width - skipped < size), *table.parts()),
     )
+
+
+def open_numbers(file: File) -> tuple[StoredArray, str]:
+    """A table in which every cell is a value, and how it was read."""
+    sheet = _sheet(file, Form(), "none", ())
+    table = _Table(sheet, 1, "none", ())
+    stored = _stored(file, table)
+    return stored, sheet.reading(*table.parts())
+
+
+def _stored(file: File, table: _Table) -> StoredArray:
+    scratch = scratch_file(file.cleanup)
+    for row in table.sheet.rows:
+        scratch.write(table.read(row).tobytes())
+    table.sheet.decimals.finish()
+    scratch.seek(0)
+    shape = len(table.leading), len(table.values)
+    return StoredArray(file._replace(stream=scratch, packed=False), shape, np.dtype("d"))
 
 
 def possible_shapes(
