@@ -166,19 +166,52 @@ struct OwnedTree {
   std::unique_ptr<Tree> tree;
 };
 
+void check_restrictions(const Restrictions& restrictions, int inputs, Norm norm) {
+  const auto& [constraints, choices, whole] = restrictions;
+  const auto are_inputs = [&](const std::vector<int>& list) {
+    return std::ranges::all_of(list, [&](int at) { return Span{0, inputs}.holds(at); });
+  };
+  bool fit = are_inputs(whole);
+  for (const Constraint& each : constraints) fit &= std::ssize(each.coefficients) == inputs;
+  for (const Choice& choice : choices) {
+    fit &= are_inputs(choice.inputs);
+    for (const auto& ranges : choice.alternatives) fit &= ranges.size() == choice.inputs.size();
+  }
+  require(fit, "restrictions must fit the inputs");
+  require(norm == Norm::kInfinity || (constraints.empty() && choices.empty() && whole.empty()),
+          "only a box takes restrictions");
+}
+
 OwnedTree tree(const py::object& self, const RegionArrays& regions, const Array<int>& pairs,
-               const Array<int>& clauses, const Resources& resources) {
+               const Array<int>& clauses, const Restrictions& restrictions,
+               const Resources& resources) {
   Engine& engine = self.cast<Engine&>();
+  check_restrictions(restrictions, engine.graph()[0].shape.size(), regions.norm);
   const Query query = query_of(engine, regions, Method::kOptimized, pairs);
   require(has_shape(clauses, {query.regions.count, query.margins}),
           "clauses must be [count, margins]");
   return {py::make_tuple(self, regions.centres, regions.radii, regions.limits, pairs, clauses),
-          engine.tree(query, clauses.data(), resources)};
+          engine.tree(query, clauses.data(), restrictions, resources)};
 }
 
 Progress advance(OwnedTree& owned, double seconds, std::optional<std::size_t> visits) {
   const py::gil_scoped_release release;
   return owned.tree->advance(seconds, visits.value_or(SIZE_MAX));
+}
+
+Doubles forms(Engine& engine, const RegionArrays& regions, Method method, Effort effort,
+              const Resources& resources) {
+  const Graph& graph = engine.graph();
+  Doubles found({regions.radii.size(), py::ssize_t{2},
+                 py::ssize_t{graph[graph.output()].shape.size()},
+                 py::ssize_t{graph[0].shape.size() + 1}});
+  const Query query{.regions = regions_of(engine, regions), .method = method, .effort = effort};
+  double* data = found.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    engine.forms(query, resources, data);
+  }
+  return found;
 }
 
 Doubles first_lines(Engine& engine, const RegionArrays& regions, Method method) {
@@ -333,6 +366,14 @@ void bind_arguments(py::module_& module) {
           py::kw_only(), "hidden_steps"_a, "margin_steps"_a, "enough"_a, "resume"_a, "sketch"_a);
   py::class_<Pursuit>(module, "Pursuit")
       .def(py::init<int, bool>(), py::kw_only(), "steps"_a, "fixed"_a);
+  py::class_<Constraint>(module, "Constraint")
+      .def(py::init<std::vector<float>, double>(), py::kw_only(), "coefficients"_a, "constant"_a);
+  py::class_<Choice>(module, "Choice")
+      .def(py::init<std::vector<int>, std::vector<Choice::Ranges>>(), py::kw_only(), "inputs"_a,
+           "alternatives"_a);
+  py::class_<Restrictions>(module, "Restrictions")
+      .def(py::init<std::vector<Constraint>, std::vector<Choice>, std::vector<int>>(),
+           py::kw_only(), "constraints"_a, "choices"_a, "whole"_a);
   py::class_<Watch>(module, "Watch")
       .def(py::init(&watch), py::kw_only(), "seconds"_a, "listener"_a, "interval"_a);
   py::class_<Resources>(module, "Resources")
@@ -403,7 +444,9 @@ void bind_engine(py::module_& module) {
            "effort"_a, "positions"_a, "resources"_a)
       .def("attack", &attack, py::kw_only(), "regions"_a, "pairs"_a, "pursuit"_a, "offsets"_a,
            "norms"_a, "resources"_a)
-      .def("tree", &tree, py::kw_only(), "regions"_a, "pairs"_a, "clauses"_a, "resources"_a)
+      .def("tree", &tree, py::kw_only(), "regions"_a, "pairs"_a, "clauses"_a,
+           "restrictions"_a = Restrictions{}, "resources"_a)
+      .def("forms", &forms, py::kw_only(), "regions"_a, "method"_a, "effort"_a, "resources"_a)
       .def("evaluate", &evaluate, py::kw_only(), "points"_a, "readings"_a, "gradient"_a,
            "resources"_a)
       .def("first_lines", &first_lines, py::kw_only(), "regions"_a, "method"_a);

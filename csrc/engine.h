@@ -7,6 +7,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -115,6 +116,26 @@ struct Evaluation {
   std::optional<Gradient> gradient{};
 };
 
+// coefficients . input + constant >= 0. Either precision holds these coefficients exactly.
+struct Constraint {
+  std::vector<float> coefficients;
+  double constant = 0;
+};
+
+// These inputs lie in the ranges of one of the alternatives.
+struct Choice {
+  using Ranges = std::vector<std::pair<double, double>>;
+  std::vector<int> inputs;
+  std::vector<Ranges> alternatives;
+};
+
+// What a witness must meet, beside lying in its region, which is then a box.
+struct Restrictions {
+  std::vector<Constraint> constraints;
+  std::vector<Choice> choices;
+  std::vector<int> whole;  // the inputs that are whole numbers
+};
+
 struct Progress {
   bool finished = false;
   bool proved = false;  // that no region holds a witness
@@ -157,8 +178,14 @@ class Engine {
   // Searches the regions, until the deadline, for a witness: a point where every margin of some
   // clause is at most zero. `clauses`, [count, margins], is equal along the margins of one clause,
   // and negative for a margin that only pads. The tree borrows every array, and the engine.
-  virtual std::unique_ptr<Tree> tree(const Query&, const int* /*clauses*/, const Resources&) {
+  virtual std::unique_ptr<Tree> tree(const Query&, const int* /*clauses*/, const Restrictions&,
+                                     const Resources&) {
     throw std::invalid_argument("branch and bound runs only on the CPU");
+  }
+
+  // Linear functions that enclose the outputs, [count, 2, outputs, inputs + 1]; see branch/forms.h.
+  virtual void forms(const Query&, const Resources&, double* /*forms*/) {
+    throw std::invalid_argument("linear bounds are found only on the CPU");
   }
 
   virtual void evaluate(const Evaluation&, const Resources&) {

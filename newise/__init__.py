@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from newise.neurons import Coverage, Profile, coverage, profile
     from newise.proofs.bounds import bounds, layer_bounds
     from newise.proofs.certify import certify, iter_certify
+    from newise.proofs.solver.witnesses import Witness
     from newise.proofs.verify import Verdict, verify
-    from newise.proofs.witnesses import Witness
     from newise.properties import Case, Condition, Property
     from newise.results import LayerBounds, Result
     from newise.runs.stored import read_results
@@ -78,7 +78,7 @@ _MODULES = {
     "Property": "properties",
     "Result": "results",
     "Verdict": "proofs.verify",
-    "Witness": "proofs.witnesses",
+    "Witness": "proofs.solver.witnesses",
     "attack_quality": "adversarial.quality",
     "bounds": "proofs.bounds",
     "carlini_wagner": "adversarial.fixed_budget",

@@ -55,6 +55,19 @@ class Effort:
 class Pursuit:
     def __init__(self, *, steps: int, fixed: bool) -> None: ...
 
+class Constraint:
+    def __init__(self, *, coefficients: Sequence[float], constant: float) -> None: ...
+
+class Choice:
+    def __init__(
+        self, *, inputs: Sequence[int], alternatives: Sequence[Sequence[tuple[float, float]]]
+    ) -> None: ...
+
+class Restrictions:
+    def __init__(
+        self, *, constraints: Sequence[Constraint], choices: Sequence[Choice], whole: Sequence[int]
+    ) -> None: ...
+
 class Watch:
     def __init__(
         self, *, seconds: float, listener: Callable[[float], None] | None, interval: float
@@ -141,8 +154,17 @@ class Engine:
         resources: Resources,
     ) -> None: ...
     def tree(
-        self, *, regions: Regions, pairs: Indices, clauses: Indices, resources: Resources
+        self,
+        *,
+        regions: Regions,
+        pairs: Indices,
+        clauses: Indices,
+        restrictions: Restrictions,
+        resources: Resources,
     ) -> Tree: ...
+    def forms(
+        self, *, regions: Regions, method: Method, effort: Effort, resources: Resources
+    ) -> Floats: ...
     def evaluate(
         self,
         *,

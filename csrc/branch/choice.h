@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "branch/domain.h"
+#include "branch/confines.h"
 #include "kernels/relax_neurons.h"
 
 namespace newise {
@@ -167,21 +167,28 @@ Split choose_neuron(const Graph& graph, const Goal& goal, const Knowledge<T>& kn
 inline double fixed_width(const Box& box) { return 1e-4 * width(std::ranges::max(box, {}, width)); }
 
 // Whether halving inputs is likely to finish.
-inline bool few_vary(const Box& box) {
+template <class T>
+bool few_vary(const Box& box, const Confines<T>& confines) {
   // Halving every side narrows every neuron at once, but takes 2^inputs domains.
   constexpr int kFew = 20;
   const double fixed = fixed_width(box);
-  return std::ranges::count_if(box, [&](auto range) { return width(range) > fixed; }) <= kFew;
+  int varying = 0;
+  for (std::size_t at = 0; at < box.size(); ++at) {
+    varying += width(box[at]) > fixed && !confines.is_category(at, box[at]);
+  }
+  return varying <= kFew;
 }
 
 // The input that is most to blame for the widths of important elements, and then of the margin.
 template <class T>
-Split choose_input(const Box& box, const std::vector<double>& blame, const Cut<T>& cut) {
+Split choose_input(const Box& box, const std::vector<double>& blame, const Cut<T>& cut,
+                   const Confines<T>& confines) {
   // Narrower hidden ranges tighten every later row, so they outweigh the margin's own coefficient.
   constexpr double kOwnShare = 0.1;
   Split best;
   for (std::size_t at = 0; at < box.size(); ++at) {
-    const double middle = box[at].lower / 2 + box[at].upper / 2;
+    double middle = box[at].lower / 2 + box[at].upper / 2;
+    if (confines.is_whole(at)) middle = std::floor(middle) + 0.5;
     const double own = cut.coefficients.empty() ? 0 : absolute(cut.coefficients[at]);
     // Where nothing is to blame, the last term picks the widest input.
     const double score =
@@ -189,6 +196,18 @@ Split choose_input(const Box& box, const std::vector<double>& blame, const Cut<T
     if (divides(box[at], middle) && score > best.score) best = {0, int(at), middle, score};
   }
   return best;
+}
+
+// No split of a neuron removes the gaps between whole numbers or between alternatives. Whether this
+// split of an input removes enough of them to come first.
+template <class T>
+bool closes_gaps(const Box& box, Split split, const Cut<T>& cut, double loss,
+                 const Confines<T>& confines) {
+  constexpr double kLeastShare = 0.1;  // of what the margin's row gave up at the input
+  if (split.node < 0 || cut.coefficients.empty()) return false;
+  const double own = absolute(cut.coefficients[split.element]) * width(box[split.element]);
+  return confines.separates(box, split.element, split.at) ||
+         (confines.is_whole(split.element) && own > kLeastShare * loss);
 }
 
 // Loose ranges may reach a pole that the network does not, and halving the input that has been

@@ -29,6 +29,19 @@ class CheckedSum {
   int terms_ = 0;
 };
 
+// A row as it reaches the input, as a function of the input's values and not of their offsets.
+template <class T>
+Cut<T> form_of(const Layer<T>& input, Block<T> block, std::size_t pitch, int row,
+               CheckedSum constant) {
+  Cut<T> form{std::vector<T>(input.shape.size())};
+  block.window.for_each(input.shape, [&](int slot, int element, Place) {
+    form.coefficients[element] = block.data[slot * pitch + row];
+    constant.add(-form.coefficients[element], input.centre[element]);
+  });
+  form.constant = constant.upper();
+  return form;
+}
+
 // No single input can give up more than the cut has to spare at the box's best corner. Returns
 // whether anything is left.
 template <class T>
@@ -108,8 +121,9 @@ struct AddCut {
       sizes.add(absolute(sum) * larger(high, -low));
     });
     // One roundoff pays for the additions, and the others for forming and adding this payment.
-    add_to(totals + lanes.column, sizes.total() * (3 * kRoundoff<T>));
-    add_to(totals + lanes.column, multiple * constant);
+    // The total is rounded upward, so that a row may take any number of cuts.
+    const V paid = above(load<V>(totals + lanes.column) + sizes.total() * (3 * kRoundoff<T>));
+    store(totals + lanes.column, above(paid + multiple * constant));
   }
 
  private:

@@ -1,6 +1,7 @@
 // Bounds a domain's nodes: intervals for all, and new rows for the elements that matter.
 #pragma once
 
+#include "branch/confines.h"
 #include "branch/narrowing.h"
 #include "walk/pass.h"
 
@@ -12,13 +13,14 @@ class DomainPass {
  public:
   // `query` holds the domain's region.
   DomainPass(const Model<Device, T>& model, Worker<Device, T>& worker, Tiles tiles,
-             const Query& query, const Domain<T>& domain)
+             const Query& query, const Confines<T>& confines, const Domain<T>& domain)
       : model_(model),
         graph_(model.graph()),
         worker_(worker),
         state_(*worker.state),
         tiles_(tiles),
         query_(query),
+        confines_(confines),
         domain_(domain),
         blame_(graph_[0].shape.size()) {}
 
@@ -31,6 +33,8 @@ class DomainPass {
     return pass.propagate_all({0, 1}, [&](int node) {
       if (!has_kept_ranges(graph_, node)) return true;
       if (node == 0) {
+        cuts_ = confines_.cuts_in(state_[0], model_.sum_error());
+        constraints_ = cuts_.size();
         for (const Cut<T>& cut : domain_.known->cuts) {
           cuts_.emplace_back(cut, state_[0], model_.sum_error());
         }
@@ -48,8 +52,11 @@ class DomainPass {
       Box& box = known.ranges[node];
       for (std::size_t at = 0; at < box.size(); ++at) narrow(box[at], domain_.range(node, at));
     }
+    for (std::size_t at = 0; at < box_.size(); ++at) narrow(known.ranges[0][at], box_[at]);
     return known;
   }
+
+  std::span<const LocalCut<T>> constraints() const { return std::span(cuts_).first(constraints_); }
 
   // For each input, the importance that a unit of its width adds to hidden elements.
   const std::vector<double>& blame() const { return blame_; }
@@ -57,15 +64,16 @@ class DomainPass {
  private:
   bool start_from_box() {
     const int inputs = graph_[0].shape.size();
-    Box box(inputs);
-    for (int at = 0; at < inputs; ++at) box[at] = domain_.range(0, at);
+    box_.resize(inputs);
+    for (int at = 0; at < inputs; ++at) box_[at] = domain_.range(0, at);
     for (const Cut<T>& cut : domain_.known->cuts) {
-      if (!clip(box, cut)) return false;
+      if (!clip(box_, cut)) return false;
     }
+    if (!confines_.tighten(box_)) return false;
     corners_.resize(3 * std::size_t(inputs));
     double *centre = corners_.data(), *lower = centre + inputs, *upper = lower + inputs;
     for (int at = 0; at < inputs; ++at) {
-      lower[at] = box[at].lower, upper[at] = box[at].upper;
+      lower[at] = box_[at].lower, upper[at] = box_[at].upper;
       centre[at] = clamped(lower[at] / 2 + upper[at] / 2, lower[at], upper[at]);
     }
     query_.regions = {1, centre, &kInfinity<double>, Norm::kInfinity, lower, upper};
@@ -145,8 +153,11 @@ class DomainPass {
   State<Device, T>& state_;
   Tiles tiles_;
   Query query_;
+  const Confines<T>& confines_;
   const Domain<T>& domain_;
+  Box box_;
   std::vector<LocalCut<T>> cuts_;
+  std::size_t constraints_ = 0;  // how many of the first cuts are those
   std::vector<double> corners_, blame_;
 };
 

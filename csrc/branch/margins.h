@@ -1,7 +1,7 @@
 // Bounds a domain's margins, and keeps the best row of each.
 #pragma once
 
-#include "branch/cuts.h"
+#include "branch/confines.h"
 #include "branch/multipliers.h"
 #include "walk/plain_network.h"
 
@@ -20,15 +20,18 @@ struct Candidate {
   double lead = -kInfinity<double>;
   std::vector<double> point{};  // kept only if it seems to be a witness
 
-  template <class Input, class Output>
-  void consider(const Goal& goal, int inputs, Input input, Output output) {
+  template <class T, class Input, class Output>
+  void consider(const Goal& goal, const Confines<T>& confines, Input input, Output output) {
     double least = kInfinity<double>;
     for (int at = 0; at < goal.margins(); ++at) {
       least = smaller(least, output(goal.pairs[2 * at + 1]) - output(goal.pairs[2 * at]));
     }
     if (!(least > lead)) return;
-    *this = {least, {}};
-    for (int at = 0; lead >= 0 && at < inputs; ++at) point.push_back(input(at));
+    const Box& root = (*goal.root_ranges)[0];
+    Candidate other{least};
+    for (std::size_t at = 0; least >= 0 && at < root.size(); ++at) other.point.push_back(input(at));
+    if (least >= 0 && !confines.admits(other.point, root)) other = {-kTiny<double>};
+    if (other.lead > lead) *this = std::move(other);
   }
 };
 
@@ -36,13 +39,14 @@ struct Candidate {
 template <class Device, class T>
 class MarginTile {
  public:
-  MarginTile(Tile<Device, T>& tile, const Goal& goal, Span margins)
+  MarginTile(Tile<Device, T>& tile, const Goal& goal, Span margins,
+             std::span<const LocalCut<T>> constraints)
       : tile_(tile),
         graph_(tile.model().graph()),
         goal_(goal),
         margins_(margins),
         rows_(tile.grid().rows),
-        lines_(tile, goal),
+        lines_(tile, goal, constraints),
         bounds_(rows_),
         shares_(rows_) {
     for (int row = 0; row < rows_; ++row) {
@@ -75,7 +79,7 @@ class MarginTile {
   }
 
   // Runs the network on each row's worst input. This uses up the lines.
-  void try_worst_inputs(Candidate& best) {
+  void try_worst_inputs(Candidate& best, const Confines<T>& confines) {
     if (!lines_.at_input()) return;
     const auto& state = tile_.state();
     const Window all = Window::whole(graph_[0].shape);
@@ -91,7 +95,7 @@ class MarginTile {
         return state[node].centre[element] + block.buffer.get()[std::size_t(element) * rows_ + row];
       };
       best.consider(
-          goal_, all.size(), [&](int element) { return at(0, points, element); },
+          goal_, confines, [&](int element) { return at(0, points, element); },
           [&](int element) { return at(graph_.output(), values, element); });
     }
   }
@@ -138,18 +142,11 @@ class MarginTile {
 
   // At a witness 0 <= second - first <= their centres' difference + total + coefficients . offsets.
   Cut<T> cut_of(int row) {
-    const Layer<T>&input = tile_.state()[0], &output = tile_.state()[graph_.output()];
-    const Block<T> block = lines_.at_input();
-    Cut<T> cut{std::vector<T>(input.shape.size())};
+    const Layer<T>& output = tile_.state()[graph_.output()];
     CheckedSum constant(finished(lines_.before_input(row), tile_.model().row_underflow()));
     constant.add(-1, output.centre[pairs_[2 * row]]);
     constant.add(1, output.centre[pairs_[2 * row + 1]]);
-    block.window.for_each(input.shape, [&](int slot, int element, Place) {
-      cut.coefficients[element] = block.data[std::size_t(slot) * rows_ + row];
-      constant.add(-cut.coefficients[element], input.centre[element]);
-    });
-    cut.constant = constant.upper();
-    return cut;
+    return form_of<T>(tile_.state()[0], lines_.at_input(), rows_, row, constant);
   }
 
   Tile<Device, T>& tile_;

@@ -2,8 +2,7 @@
 // region knows nothing of a narrowed range. Lagrange multipliers make a row pay for leaving it.
 #pragma once
 
-#include "branch/domain.h"
-#include "walk/lines.h"
+#include "branch/narrowing.h"
 
 namespace newise {
 
@@ -79,8 +78,8 @@ class MarginLines : public OwnLines<Device, T> {
  public:
   using Held = typename Own::Held;
 
-  MarginLines(Tile<Device, T>& tile, const Goal& goal)
-      : Own(tile), goal_(goal), before_input_(rows()), steps_(rows()) {
+  MarginLines(Tile<Device, T>& tile, const Goal& goal, std::span<const LocalCut<T>> constraints)
+      : Own(tile), goal_(goal), constraints_(constraints), before_input_(rows()), steps_(rows()) {
     for (const Site& site : graph().sites()) {
       for (Kept which : {kMultipliers, kMeans}) {
         tile.device().clear(kept(site, which), rows() * graph()[site.operand].shape.size());
@@ -100,6 +99,7 @@ class MarginLines : public OwnLines<Device, T> {
   }
 
   void input(Held block) {
+    add_cuts<Device, T>(tile_, block, constraints_);
     std::copy_n(tile_.totals(), rows(), before_input_.begin());
     Own::input(std::move(block));
   }
@@ -205,6 +205,7 @@ class MarginLines : public OwnLines<Device, T> {
   }
 
   const Goal& goal_;
+  std::span<const LocalCut<T>> constraints_;
   std::vector<T> before_input_, steps_;
 };
 

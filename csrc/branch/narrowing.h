@@ -8,6 +8,17 @@
 
 namespace newise {
 
+// For rows that have reached the input.
+template <class Device, class T>
+void add_cuts(Tile<Device, T>& tile, Block<T> block, std::span<const LocalCut<T>> cuts) {
+  const State<Device, T>& state = tile.state();
+  for (const LocalCut<T>& cut : cuts) {
+    const auto scratch = tile.take(block.window);
+    tile.launch(AddCut<T>{state[0], block, scratch, state.ball, cut.coefficients,
+                          cut.constant(block.window), tile.totals()});
+  }
+}
+
 // `Lines`, with the cuts added to each row where it reaches the input.
 template <class Device, class T, class Lines>
 class UnderCuts : public Lines {
@@ -23,15 +34,11 @@ class UnderCuts : public Lines {
     // Over a ball, the inputs outside the window cannot all be at their best.
     if (state.ball.norm != Norm::kInfinity)
       block = tile.widened(Window::whole(state[0].shape), block);
-    for (const LocalCut<T>& cut : cuts_) {
-      const Held scratch = tile.take(block.window);
-      tile.launch(AddCut<T>{state[0], block, scratch, state.ball, cut.coefficients,
-                            cut.constant(block.window), tile.totals()});
-    }
+    add_cuts<Device, T>(tile, block, cuts_);
     Lines::input(std::move(block));
   }
 
-  // Sees the first walk's coefficients at the input.
+  // Sees the next walk's coefficients at the input.
   std::function<void(Block<T>)> watch;
 
  private:

@@ -15,8 +15,12 @@ class DomainTree final : public Tree {
  public:
   // The query's arrays must outlive the tree.
   DomainTree(const Model<Device, T>& model, const Query& query, const int* clauses,
-             const Resources& resources)
-      : model_(model), query_(query), clauses_(clauses), watch_(resources.watch) {
+             const Restrictions& restrictions, const Resources& resources)
+      : model_(model),
+        query_(query),
+        clauses_(clauses),
+        confines_(restrictions, model.graph()[0].shape.size()),
+        watch_(resources.watch) {
     const Graph& graph = model.graph();
     const std::size_t rows = Device::template tile_rows<T>(graph[graph.output()]);
     const Demand demand{
@@ -104,7 +108,7 @@ class DomainTree final : public Tree {
         team.share(thread, count, [&](int tile, int on) { body(tile, workers_[on]->tile); });
       };
       const int region = region_of(index);
-      Visit visit(model_, *workers_[thread], tiles, query_of(region));
+      Visit visit(model_, *workers_[thread], tiles, query_of(region), confines_);
       outcomes[index] = std::size_t(index) < domains.size()
                             ? visit.refine(domains[index])
                             : visit.open(region, clauses_ + std::size_t(region) * query_.margins);
@@ -150,6 +154,7 @@ class DomainTree final : public Tree {
   const Model<Device, T>& model_;
   Query query_;
   const int* clauses_;
+  Confines<T> confines_;
   Watch watch_;
   std::vector<std::unique_ptr<Worker<Device, T>>> workers_;
   std::priority_queue<Domain<T>> ranked_;

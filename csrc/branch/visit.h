@@ -23,13 +23,15 @@ template <class Device, class T, class Tiles>
 class Visit {
  public:
   // `query` holds one region, with all of its margins.
-  Visit(const Model<Device, T>& model, Worker<Device, T>& worker, Tiles tiles, const Query& query)
+  Visit(const Model<Device, T>& model, Worker<Device, T>& worker, Tiles tiles, const Query& query,
+        const Confines<T>& confines)
       : model_(model),
         graph_(model.graph()),
         worker_(worker),
         state_(*worker.state),
         tiles_(tiles),
-        query_(query) {}
+        query_(query),
+        confines_(confines) {}
 
   // An `optimized` pass over the whole region, and a domain for each clause that it leaves open.
   Outcome<T> open(int region, const int* clauses) {
@@ -47,11 +49,12 @@ class Visit {
     raise_bounds();
     auto known = std::make_shared<Knowledge<T>>(ranges_in<T>(graph_, state_));
     find_importance(graph_, state_, nullptr, *known);
-    const bool splits_inputs = over_box() && few_vary(known->ranges[0]);
+    const bool splits_inputs = over_box() && few_vary(known->ranges[0], confines_);
     if (!splits_inputs && !open_clauses(clauses, bounds).empty()) {
       const Domain<T> whole{nullptr, known, {}};
-      DomainPass again(model_, worker_, tiles_, query_, whole);
-      if (!again.bound_nodes(kRootHiddenSteps)) return {.gave_up = true};
+      DomainPass again(model_, worker_, tiles_, query_, confines_, whole);
+      // Only restrictions can leave nothing of a whole region.
+      if (!again.bound_nodes(kRootHiddenSteps)) return {.gave_up = confines_.is_free()};
       raise_bounds();
       known = std::make_shared<Knowledge<T>>(again.knowledge());
       find_importance(graph_, state_, nullptr, *known);
@@ -68,10 +71,11 @@ class Visit {
 
   Outcome<T> refine(const Domain<T>& domain) {
     const Goal& goal = *domain.goal;
-    DomainPass pass(model_, worker_, tiles_, query_, domain);
+    DomainPass pass(model_, worker_, tiles_, query_, confines_, domain);
     if (!pass.bound_nodes(goal.splits_inputs ? 0 : kHiddenSteps)) return {};
     Outcome<T> outcome;
-    std::vector<BoundedMargin<T>> margins = bound_margins(domain, outcome.candidate);
+    std::vector<BoundedMargin<T>> margins =
+        bound_margins(domain, pass.constraints(), outcome.candidate);
     if (any_proved(margins)) return {};
 
     const auto known = std::make_shared<Knowledge<T>>(pass.knowledge());
@@ -90,9 +94,11 @@ class Visit {
     }
     Split split;
     if (std::isfinite(known->deficit)) {
-      if (!goal.splits_inputs) split = choose_neuron(graph_, goal, *known, best.traces, best.loss);
-      if (split.node < 0 && over_box()) {
-        split = choose_input(known->ranges[0], pass.blame(), best.cut);
+      const Box& box = known->ranges[0];
+      if (over_box()) split = choose_input(box, pass.blame(), best.cut, confines_);
+      if (!goal.splits_inputs && !closes_gaps(box, split, best.cut, best.loss, confines_)) {
+        const Split neuron = choose_neuron(graph_, goal, *known, best.traces, best.loss);
+        if (neuron.node >= 0) split = neuron;
       }
     } else if (goal.splits_inputs && *state_.undefined) {
       split = choose_near_pole(known->ranges[0], (*goal.root_ranges)[0]);
@@ -114,6 +120,8 @@ class Visit {
   static constexpr int kRootHiddenSteps = 4, kHiddenSteps = 2;
   // Margins are few beside hidden rows, and a proof ends on one, so they get more still.
   static constexpr int kRootMarginSteps = 10, kMarginSteps = 8;
+  // That a domain keeps. Each can tighten a row, and costs a search for its multiple.
+  static constexpr int kMostCuts = 4;
   // A visit that leaves less than this share of the deficit is repeated, which costs one domain
   // where a split costs two. Nearer to 1, visits are spent on ever smaller gains.
   static constexpr double kWorthRepeating = 0.95;
@@ -143,20 +151,22 @@ class Visit {
     return open;
   }
 
-  std::vector<BoundedMargin<T>> bound_margins(const Domain<T>& domain, Candidate& candidate) {
+  std::vector<BoundedMargin<T>> bound_margins(const Domain<T>& domain,
+                                              std::span<const LocalCut<T>> constraints,
+                                              Candidate& candidate) {
     const Goal& goal = *domain.goal;
     std::vector<BoundedMargin<T>> found(goal.margins());
     candidate.consider(
-        goal, graph_[0].shape.size(), [&](int at) { return state_[0].centre[at]; },
+        goal, confines_, [&](int at) { return state_[0].centre[at]; },
         [&](int at) { return state_[graph_.output()].centre[at]; });
     const int each = Device::template tile_rows<T>(graph_[graph_.output()]);
     for (int first = 0; first < goal.margins(); first += each) {
       const Span span = Span{first, first + each}.within({0, goal.margins()});
       worker_.tile.begin(state_, span.size());
-      MarginTile tile(worker_.tile, goal, span);
+      MarginTile tile(worker_.tile, goal, span, constraints);
       tile.bound(kMarginSteps, domain.known->traces, found);
       if (any_proved(found)) break;
-      tile.try_worst_inputs(candidate);
+      tile.try_worst_inputs(candidate, confines_);
       keep_best(found);
     }
     return found;
@@ -194,6 +204,7 @@ class Visit {
   State<Device, T>& state_;
   Tiles tiles_;
   Query query_;
+  const Confines<T>& confines_;
 };
 
 }  // namespace newise

@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, with NEWISE_ISA naming it.
+#include "branch/forms.h"
 #include "branch/tree.h"
 #include "cpu/device.h"
 #include "cpu/evaluator.h"
@@ -6,15 +7,26 @@
 
 namespace newise::NEWISE_ISA {
 
-// Branch and bound and plain evaluation read a tile's memory directly, so only the CPU has them.
+// These read a tile's memory directly, so only the CPU has them.
 template <class T>
 class CpuEngine final : public DeviceEngine<CpuDevice, T> {
  public:
   using DeviceEngine<CpuDevice, T>::DeviceEngine;
 
   std::unique_ptr<Tree> tree(const Query& query, const int* clauses,
+                             const Restrictions& restrictions,
                              const Resources& resources) override {
-    return std::make_unique<DomainTree<CpuDevice, T>>(this->model(), query, clauses, resources);
+    return std::make_unique<DomainTree<CpuDevice, T>>(this->model(), query, clauses, restrictions,
+                                                      resources);
+  }
+
+  void forms(const Query& query, const Resources& resources, double* forms) override {
+    const Graph& graph = this->graph();
+    const std::size_t each = 2 * graph[graph.output()].shape.size() * (graph[0].shape.size() + 1UL);
+    const int steps = traits_of(query.method).optimizes ? query.effort.margin_steps : 0;
+    this->run(query, resources, this->demand(query, 1), [&](auto& worker, auto&, Span group) {
+      write_forms(worker.tile, *worker.state, steps, forms + group.begin * each);
+    });
   }
 
   void evaluate(const Evaluation& job, const Resources& resources) override {

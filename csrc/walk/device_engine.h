@@ -83,7 +83,6 @@ class DeviceEngine : public Engine {
  protected:
   const Model<Device, T>& model() const { return model_; }
 
- private:
   using Worker = newise::Worker<Device, T>;
   using Workers = std::vector<std::unique_ptr<Worker>>;
 
@@ -128,6 +127,7 @@ class DeviceEngine : public Engine {
                                rows * Tile<Device, T>::bytes_per_row(graph(), keeps)};
   }
 
+ private:
   Workers borrow(int count) {
     const std::lock_guard lock(mutex_);
     Workers workers = std::exchange(spare_, {});

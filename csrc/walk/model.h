@@ -12,9 +12,6 @@
 
 namespace newise {
 
-// That branch and bound adds to one row. Each can tighten it, and costs a search for its multiple.
-inline constexpr int kMostCuts = 4;
-
 template <class Device, class T>
 class Model {
  public:
@@ -35,9 +32,9 @@ class Model {
 
   explicit Model(std::shared_ptr<const Graph> graph) : graph_(std::move(graph)) {
     // A term passes through one run, the runs of its kernel, and then the kernels of the walk, of
-    // which there are at most four for a node, eight for a product and two for a cut. Twice that
-    // bound also covers the error's own error.
-    double depth = kSumRun + graph_->largest_node() / kSumRun + 2 * kMostCuts + 8;
+    // which there are at most four for a node and eight for a product. Twice that bound also
+    // covers the error's own error.
+    double depth = kSumRun + graph_->largest_node() / kSumRun + 16;
     for (int node = 0; node < graph_->size(); ++node) depth += (*graph_)[node].has_planes() ? 8 : 4;
     sum_error_ = 2 * accumulated_error<T>(depth);
     const double operations = 2 * graph_->products() + 64.0 * graph_->neurons();

@@ -21,6 +21,7 @@ from newise.engine import checks, gpu
 from newise.engine.budget import UNLIMITED, Budget, OutOfTimeError, report
 from newise.engine.claims import Claims
 from newise.engine.regions import Regions
+from newise.engine.restrictions import FREE, Restrictions
 from newise.errors import InputError
 from newise.graph import network as ir
 from newise.graph.network import Floats, Indices, Network
@@ -167,24 +168,39 @@ class Engine:
         if len(regions):
             self.budget.check()  # The core does not read the clock in a short pass.
         resume = slopes is not None and slopes.resume
-        effort = _core.Effort(
-            hidden_steps=self.effort,
-            margin_steps=(2 if resume else 5) * (self.effort + 1),
-            enough=enough,
-            resume=resume,
-            sketch=sketch,
-        )
         with _core_call():
             found = self._core.bound(
                 regions=self._readable(regions),
                 method=_METHODS[method],
                 pairs=np.empty((len(regions), 0, 2), np.int64) if pairs is None else pairs,
                 ranges=_RANGES[ranges],
-                effort=effort,
+                effort=self._effort(enough, resume, sketch),
                 positions=None if slopes is None else slopes.positions,
                 resources=self._resources(self.budget),
             )
         return Bounds(found.outputs, found.margins, found.lower, found.upper)
+
+    def _effort(self, enough: float, resume: bool = False, sketch: bool = False) -> _core.Effort:
+        return _core.Effort(
+            hidden_steps=self.effort,
+            margin_steps=(2 if resume else 5) * (self.effort + 1),
+            enough=enough,
+            resume=resume,
+            sketch=sketch,
+        )
+
+    def forms(self, regions: Regions, method: LinearMethod) -> Floats:
+        """Linear functions above the outputs and above their negatives, for an engine on the CPU.
+
+        They are [count, 2, outputs, inputs + 1], each with its constant last.
+        """
+        with _core_call():
+            return self._core.forms(
+                regions=self._readable(regions),
+                method=_METHODS[method],
+                effort=self._effort(np.inf),
+                resources=self._resources(self.budget),
+            )
 
     def new_slopes(self, count: int, margins: int) -> Slopes | None:
         """Room to carry slopes from pass to pass, or None where they would be too many."""
@@ -224,19 +240,25 @@ class Engine:
             )
         return points.swapaxes(1, 2).astype(np.float64), norms.astype(np.float64)
 
-    def tree(self, claims: Claims, clauses: Indices, budget: Budget) -> _core.Tree:
+    def tree(
+        self, claims: Claims, clauses: Indices, budget: Budget, restrictions: Restrictions = FREE
+    ) -> _core.Tree:
         """Branch and bound, for an engine on the CPU; see csrc/engine.h."""
         with _core_call():
             return self._core.tree(
                 regions=self._readable(claims.regions),
                 pairs=claims.pairs,
                 clauses=clauses,
+                restrictions=_lowered_restrictions(restrictions),
                 resources=self._resources(budget),
             )
 
-    def branch(self, claims: Claims, clauses: Indices, budget: Budget) -> Iterator[Progress]:
+    def branch(
+        self, claims: Claims, clauses: Indices, budget: Budget, restrictions: Restrictions = FREE
+    ) -> Iterator[Progress]:
         """A tree's progress, a slice at a time, until it finishes or the budget ends."""
-        tree = self.tree(claims, clauses, budget)  # Now, so that too little memory is refused.
+        # Made now, so that too little memory is refused.
+        tree = self.tree(claims, clauses, budget, restrictions)
 
         def slices() -> Iterator[Progress]:
             visits, finished = 0, False
@@ -366,6 +388,19 @@ def _core_call() -> Iterator[None]:
         raise InputError(str(error)) from None
     except _core.OutOfTimeError:
         raise OutOfTimeError from None
+
+
+def _lowered_restrictions(restrictions: Restrictions) -> _core.Restrictions:
+    constraints = [
+        _core.Constraint(coefficients=(-weights).tolist(), constant=bound)
+        for weights, bound in zip(restrictions.weights, restrictions.bounds, strict=True)
+    ]
+    choices = [
+        _core.Choice(inputs=inputs.tolist(), alternatives=np.stack(ends, axis=-1).tolist())
+        for inputs, *ends in restrictions.choices
+    ]
+    whole = restrictions.whole.tolist()
+    return _core.Restrictions(constraints=constraints, choices=choices, whole=whole)
 
 
 def _lowered(node: ir.Node, holders: dict[int, _core.Node]) -> _core.Node:

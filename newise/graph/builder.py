@@ -50,6 +50,7 @@ class Builder:
         self.input = Tensor(0, shape)
         self.name = ""
         self.activations = 0
+        self._approximates = False
         self._elements = 0
         self._weights: dict[bytes, Floats] = {}
         self._stacks: dict[int, Sequence[Tensor]] = {}
@@ -61,11 +62,12 @@ class Builder:
     def after(network: Network) -> tuple[Builder, Tensor]:
         """A builder that holds this network, and its outputs before any head."""
         builder = Builder(network.input_shape)
-        builder._nodes = list(network.nodes)
+        builder._nodes, builder._approximates = list(network.nodes), network.approximates
         return builder, Tensor(len(network.nodes) - 1, (network.output_size,))
 
     def apply(self, network: Network, x: Tensor) -> Tensor:
         """Another network's outputs for x, flat and before any head."""
+        self._approximates |= network.approximates
         tensors = [Tensor(self._stored_as(x, network.input_shape), network.input_shape)]
         for node in network.nodes[1:]:
             tensors.append(self.repeat(node, [tensors[at] for at in node.operands]))
@@ -229,6 +231,11 @@ class Builder:
         self._nodes[x.node] = replace(self._nodes[x.node], known_range=(least, most))
         return x
 
+    def gap(self, most: float | Floats) -> Constant:
+        """A bias that stands for an error of up to this size, which may vary with the input."""
+        self._approximates |= bool(most)
+        return Constant(np.zeros(()), np.array(most))
+
     def constant(self, value: Numbers) -> Tensor:
         """For an operand that must be a tensor."""
         numbers = Constant.of(value)
@@ -279,7 +286,8 @@ class Builder:
         last = output.node or self._append(
             ir.IndexMap(output.indices().ravel()), (0,), (output.size,)
         )
-        return Network(finished(self._nodes, last), head, replay, output.shape)
+        nodes = finished(self._nodes, last)
+        return Network(nodes, head, replay, output.shape, approximates=self._approximates)
 
     def kept(self, output: Tensor) -> list[int]:
         """The node behind each of those that `finish` gives for this output."""

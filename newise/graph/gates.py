@@ -59,7 +59,7 @@ def as_one_curve(builder: Builder, a: Tensor, b: Tensor) -> Tensor | None:
             if z.node == x.node and z.factor.value != 0:
                 operand = builder.scale(Tensor(gated.operand, a.shape), gated.rate)
                 factor = x.factor * other.factor / z.factor
-                gap = factor * Constant(np.zeros(()), np.array(gated.gap))
+                gap = factor * builder.gap(gated.gap)
                 return builder.scale(
                     builder.activation(operand, gated.curve), gated.gain * factor, gap
                 )

@@ -161,6 +161,8 @@ class Network:
     """As the file gives it, where that is known. Outputs are always flat here."""
     half_inputs: NDArray[np.bool_] | bool = False
     """Whether `replay` reads each element of a flat input as a float16."""
+    approximates: bool = False
+    """Whether some bias's error varies with the input, so that the true function may jump."""
 
     @property
     def input_shape(self) -> Shape:

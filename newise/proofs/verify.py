@@ -2,41 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, count
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
-import numpy as np
-
-from newise.engine import Engine
 from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.budget import Budget
-from newise.engine.claims import Claims
 from newise.engine.settings import Computation, Options, check_network
 from newise.errors import InputError
 from newise.formats.vnnlib import load_property
-from newise.graph.network import Floats, Network, Shape
-from newise.proofs.conditions import (
-    Margins,
-    check_memory,
-    clause_margins,
-    condition_margins,
-    outward_boxes,
-)
-from newise.proofs.counterexamples import strongest_points
-from newise.proofs.radius import quadratic_prover
-from newise.proofs.screening import screened
-from newise.proofs.witnesses import Witness, witness_near
-from newise.properties import Property
-
-Answer: TypeAlias = Literal["sat", "unsat", "unknown", "timeout"]
-
-_ATTACK_SHARE = 0.1  # of the time, after the first attack
-_WAIT_SHARE, _LEAST_WAIT = 0.04, 0.5  # of the time, and seconds, before quadratic bounds are tried
+from newise.graph.network import Network, Shape
+from newise.proofs.solver.problems import Division
+from newise.proofs.solver.search import Answer, solve
+from newise.proofs.solver.witnesses import Witness
+from newise.properties import Condition, Property
 
 
 @dataclass(frozen=True)
@@ -52,7 +34,7 @@ class Verdict:
 
 @standard_arithmetic
 def verify(
-    network: Network,
+    network: Network | Sequence[Network],
     unwanted: Property | str | os.PathLike[str],
     *,
     timeout: float | None = None,
@@ -64,9 +46,9 @@ def verify(
     """Decide whether any input meets `unwanted`, within `timeout` seconds if that is given.
 
     A path names a VNN-LIB file. Without `attack`, only the points that branch and bound meets
-    are tried as witnesses.
+    are tried as witnesses. Several networks have their inputs laid end to end, and their outputs.
     """
-    check_network(network)
+    network = _as_parts(network)
     if not isinstance(unwanted, Property):
         unwanted = load_property(os.fspath(unwanted))
     options = Options(precision=precision, threads=threads, max_memory=max_memory)
@@ -75,73 +57,25 @@ def verify(
 
 @standard_arithmetic
 def decide(
-    network: Network, unwanted: Property, budget: Budget, attack: bool, options: Options
+    network: Network | Sequence[Network],
+    unwanted: Property,
+    budget: Budget,
+    attack: bool,
+    options: Options,
 ) -> Verdict:
     """As `verify`, with a budget that may have begun earlier. `timeout` means that it ran out."""
-    began = time.monotonic()
-    _check_fit(network, unwanted)
-    whole = Computation.of({**options, "device": "cpu"})
-    memory = whole.max_memory
-    half = replace(whole, max_memory=memory and (memory + 1) // 2)  # each, for proof and attack
-    cases = screened(network, [case for case in unwanted.cases if not case.is_empty], whole, budget)
-    domains = 0
-
-    def verdict(status: Answer, witness: Witness | None = None) -> Verdict:
-        return Verdict(status, witness, time.monotonic() - began, domains)
-
-    def first_witness(found: Iterator[tuple[int, Floats]]) -> Witness | None:
-        checked = (witness_near(network, cases[at], point) for at, point in found)
-        return next(filter(None, checked), None)
-
-    if not cases:
-        return verdict("unsat")
-    boxes = outward_boxes(cases)
-    check_memory(network, cases, memory)
-    margins = condition_margins(network, cases, boxes)
-    engine = half.engine(margins.network)
-    try:
-        slices = engine.branch(margins.claims, margins.clauses, budget)
-    except InputError as error:
-        raise InputError(f"{error} for the proof, and as much again for the attack") from None
-    targets = clause_margins(network, cases, boxes)
-    attacker, seeds, attacking = half.engine(targets.network), count(), 0.0
-    # Most properties are settled before this. A budget of visits is for branching alone.
-    wait = max(_LEAST_WAIT, _WAIT_SHARE * min(budget.seconds_left, 60))
-    quadratic_turn = time.monotonic() + wait if budget.visits is None else math.inf
-    while budget.allows(domains):
-        now = time.monotonic()
-        if attack and attacking <= _ATTACK_SHARE * (now - began):
-            points = strongest_points(attacker, targets.claims, next(seeds), budget)
-            witness = first_witness(points)
-            attacking += time.monotonic() - now
-        elif now > quadratic_turn:
-            quadratic_turn = math.inf
-            if _quadratics_prove(engine.within(budget.part(1 / 2)), margins):
-                return verdict("unsat")
-            witness = None
-        elif (progress := next(slices, None)) is None:
-            break
-        else:
-            domains = progress.visits
-            witness = first_witness(zip(progress.regions, np.array(progress.points), strict=True))
-            if progress.proved:
-                return verdict("unsat")
-            if progress.finished and witness is None and budget.seconds_left:
-                return verdict("unknown")
-        if witness is not None:
-            return verdict("sat", witness)
-    return verdict("timeout")
+    began, parts = time.monotonic(), fitting_parts(network, unwanted)
+    computation = Computation.of({**options, "device": "cpu"})
+    tasks = Division.of(parts, unwanted.compact_cases, computation, budget).tasks()
+    found = solve(tasks, computation, budget, attack)
+    return Verdict(found.status, found.witness, time.monotonic() - began, found.domains)
 
 
-def _quadratics_prove(engine: Engine, margins: Margins) -> bool:
-    """Whether every clause of every case is ruled out."""
-    for row, clauses in enumerate(margins.clauses):
-        case = margins.claims.select(np.array([row]))
-        real = Claims(case.regions, case.pairs[:, clauses >= 0])
-        prover = quadratic_prover(engine, real, clauses[clauses >= 0])
-        if not (prover and prover.settles(float(case.regions.radii[0]))):
-            return False
-    return True
+def _as_parts(network: Network | Sequence[Network]) -> Sequence[Network]:
+    parts: Any = network if isinstance(network, list | tuple) and network else [network]
+    for part in parts:
+        check_network(part)
+    return tuple(parts)
 
 
 def _check_axes(tensor: str, declared: Shape, actual: Shape) -> None:
@@ -154,19 +88,37 @@ def _check_axes(tensor: str, declared: Shape, actual: Shape) -> None:
         )
 
 
-def _check_fit(network: Network, unwanted: Property) -> None:
-    sizes = network.nodes[0].size, network.output_size
+def fitting_parts(network: Network | Sequence[Network], unwanted: Property) -> Sequence[Network]:
+    """The networks, if the property names only what they have."""
+    parts = _as_parts(network)
+    sizes = sum(part.nodes[0].size for part in parts), sum(part.output_size for part in parts)
     if (unwanted.inputs, unwanted.outputs) != sizes:
         raise InputError(
-            f"the property has {unwanted.inputs} inputs and {unwanted.outputs} outputs, "
-            f"but the model has {sizes[0]} and {sizes[1]}"
+            f"the property has {unwanted.inputs} inputs and {unwanted.outputs} outputs, but the "
+            f"{'models have' if len(parts) > 1 else 'model has'} {sizes[0]} and {sizes[1]}"
         )
-    _check_axes("input", unwanted.input_shape, network.input_shape)
-    _check_axes("output", unwanted.output_shape, network.output_shape)
-    for case in unwanted.cases:
+    if len(parts) == 1:
+        _check_axes("input", unwanted.input_shape, parts[0].input_shape)
+        _check_axes("output", unwanted.output_shape, parts[0].output_shape)
+    for case in unwanted.compact_cases:
         if not len(case.lower) == len(case.upper) == unwanted.inputs:
             raise InputError(f"a box must give both ends of all {unwanted.inputs} inputs")
+        chosen = (bound.at for choice in case.choices for each in choice for bound in each)
+        if not all(0 <= at < sizes[0] for at in chain(case.whole, chosen)):
+            raise InputError(f"the indices of choices and whole numbers must be below {sizes[0]}")
         for condition in chain.from_iterable(case.clauses):
-            for terms, size in zip((condition.inputs, condition.outputs), sizes, strict=True):
-                if len({at for at, _ in terms if 0 <= at < size}) < len(terms):
-                    raise InputError(f"a condition's indices must be distinct, and below {size}")
+            _check_condition(condition, sizes)
+    return parts
+
+
+def _check_condition(condition: Condition, sizes: tuple[int, int]) -> None:
+    for terms, size in zip((condition.inputs, condition.outputs), sizes, strict=True):
+        if len({at for at, _ in terms if 0 <= at < size}) < len(terms):
+            raise InputError(f"a condition's indices must be distinct, and below {size}")
+    sound = {
+        monomial
+        for monomial, _ in condition.products
+        if len(monomial) > 1 and all(0 <= at < sizes[is_output] for is_output, at in monomial)
+    }
+    if len(sound) < len(condition.products):
+        raise InputError("a condition's products must be distinct, each of two or more variables")

@@ -13,7 +13,7 @@ from support.paths import OUTSIDE
 
 import newise
 from newise.graph.digest import model_digest
-from newise.proofs.witnesses import witness_near
+from newise.proofs.solver.witnesses import witness_near
 from newise.properties import Case, Condition, Property
 
 CONTROLLER = OUTSIDE / "cases/controller"
@@ -81,7 +81,7 @@ def test_a_point_that_float16_cannot_hold_must_violate_before_and_after_rounding
     half_identity, box, least, counts
 ):
     [case] = reaching(*box, least).cases
-    assert (witness_near(half_identity, case, np.array([2.0])) is not None) == counts
+    assert (witness_near([half_identity], case, np.array([2.0])) is not None) == counts
 
 
 def round_trip(g, x, scale, zero, **options):

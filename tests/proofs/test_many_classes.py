@@ -14,8 +14,8 @@ import newise
 from newise.engine.budget import UNLIMITED, Budget
 from newise.engine.settings import Computation
 from newise.graph.builder import Builder
-from newise.proofs import ragged, screening
-from newise.proofs.conditions import clause_margins, condition_margins, outward_boxes
+from newise.proofs.solver import ragged, screening
+from newise.proofs.solver.conditions import clause_margins, condition_margins, outward_boxes
 from newise.proofs.verify import decide
 from newise.properties import Case, Condition, Property
 
@@ -240,9 +240,6 @@ def test_only_the_nearest_of_many_rivals_are_left_for_the_core():
     assert (verdict.status, verdict.domains) == ("unsat", 0)
     [case] = screened(network, around_zero(network, 1.02 * radius, clauses))
     assert 0 < len(case.clauses) < 30
-    probability = Condition(((0, -ONE),), Fraction(-1000))  # It is not about a logit.
-    with pytest.raises(newise.InputError, match="ends in a softmax"):
-        screened(network, around_zero(network, radius, [*clauses, (probability,)]))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -195,8 +195,8 @@ def test_the_runtimes_rounding_of_an_input_is_no_witness():
 
 
 def test_a_tie_ends_the_search():
-    network = Layers((2,), 0).network("dense:5 relu dense:5 relu")
-    unwanted = box_property(network, [-3, -3], [3, 3], ((at_most(0, 0, strict=True),),))
+    network = spike()  # Its least value is −1.
+    unwanted = box_property(network, [0], [1], ((at_most(0, -1, strict=True),),))
     assert newise.verify(network, unwanted, timeout=PATIENCE).status == "unknown"
 
 
@@ -234,6 +234,3 @@ def test_a_property_must_fit_the_model():
         newise.verify(network, box_property(network, [0], [1], ((at_most(1, 0),),)))
     with pytest.raises(newise.InputError, match="too large"):
         newise.verify(network, box_property(network, [0], [10**400], ((),)))
-    network = Layers((1,), 0).network("dense:2", head="softmax")
-    with pytest.raises(newise.InputError, match="ends in a softmax"):
-        newise.verify(network, box_property(network, [0], [1], ((at_most(0, 0.5),),)))

@@ -137,7 +137,7 @@ def _softplus_with_shortcut(builder: Builder, test: _Exceeds, x: Value, y: Value
             # The factor's own error covers both 1 / β, which gives x, and the file's constant.
             factor = Constant(inverse.value, inverse.error + 2 * mismatch * abs(inverse.value))
             gap = 2 * math.exp(-test.threshold) * abs(inverse.value)
-            return builder.scale(Tensor(curve, y.shape), factor, Constant(np.zeros(()), gap))
+            return builder.scale(Tensor(curve, y.shape), factor, builder.gap(gap))
     raise UnsupportedError(test.refusal)
 
 

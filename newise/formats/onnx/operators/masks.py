@@ -63,9 +63,7 @@ def masked_softmax(builder: Builder, scores: Value, axes: Sequence[int]) -> Tens
         raise UnsupportedError("with a mask that hides a whole row")
     raised = _raised(builder, x, axes, allowed)
     shares = statistics.softmax(builder, raised or x, axes, allowed)
-    return (
-        builder.scale(shares, bias=Constant(np.zeros(()), np.array(_LEAST))) if raised else shares
-    )
+    return builder.scale(shares, bias=builder.gap(_LEAST)) if raised else shares
 
 
 def _raised(builder: Builder, x: Tensor, axes: tuple[int, ...], allowed: Mask) -> Tensor | None:

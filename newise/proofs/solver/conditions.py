@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
+from itertools import chain
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,8 +18,14 @@ from newise.errors import InputError
 from newise.graph.builder import Builder, Tensor
 from newise.graph.limits import LARGEST_TENSOR
 from newise.graph.network import Indices, Network
-from newise.proofs.ragged import matrix, maxima, numbers_stored, weighted_sums
-from newise.properties import Case, Clause, Condition
+from newise.graph.products import power
+from newise.graph.twins import Twin, both_ways
+from newise.proofs.solver.ragged import matrix, maxima, numbers_stored, weighted_sums
+from newise.properties import Case, Condition, Monomial
+
+Front: TypeAlias = Callable[[Builder], Tensor]
+"""Gives a network's inputs from the builder's, which have the same shape."""
+_Item = TypeVar("_Item")
 
 _ALWAYS = Condition((), Fraction(1))
 _ZERO = Condition((), Fraction(0))
@@ -56,9 +66,11 @@ def check_memory(network: Network, cases: Sequence[Case], limit: int | None) -> 
         raise InputError(f"this property needs a memory limit of over {least >> 20}M")
 
 
-def condition_margins(network: Network, cases: Sequence[Case], boxes: Regions) -> Margins:
+def condition_margins(
+    network: Network, cases: Sequence[Case], boxes: Regions, front: Front | None = None
+) -> Margins:
     """An output for each condition, which is at most zero where that holds."""
-    builder, excesses, place = _excesses(network, cases)
+    builder, excesses, place = _excesses(network, cases, front)
     rows = [
         [
             (place[each], at)
@@ -70,13 +82,24 @@ def condition_margins(network: Network, cases: Sequence[Case], boxes: Regions) -
     return _margins(builder.finish(excesses), boxes, rows)
 
 
-def clause_margins(network: Network, cases: Sequence[Case], boxes: Regions) -> Margins:
+def clause_margins(
+    network: Network, cases: Sequence[Case], boxes: Regions, front: Front | None = None
+) -> Margins:
     """An output for each clause: the largest of its conditions', for an attack to push down."""
-    builder, excesses, place = _excesses(network, cases)
+    builder, excesses, place = _excesses(network, cases, front)
     clauses = _numbered(clause for case in cases for clause in case.clauses)
     members = [[place[each] for each in clause or [_ALWAYS]] for clause in clauses]
     rows = [[(clauses[clause], at) for at, clause in enumerate(case.clauses)] for case in cases]
     return _margins(builder.finish(maxima(builder, excesses, [*members, []])), boxes, rows)
+
+
+def with_twins(margins: Margins, twins: Mapping[int, Twin]) -> Margins:
+    """Each margin is followed in its clause by the same one, computed by differences."""
+    pairs, clauses = margins.claims.pairs.repeat(2, axis=1), margins.clauses.repeat(2, axis=1)
+    pairs[:, 1::2] += margins.network.output_size
+    return Margins(
+        both_ways(margins.network, twins), Claims(margins.claims.regions, pairs), clauses
+    )
 
 
 def _margins(network: Network, boxes: Regions, rows: list[list[tuple[int, int]]]) -> Margins:
@@ -91,37 +114,45 @@ def _distinct(cases: Sequence[Case]) -> list[Condition]:
     return list(dict.fromkeys(each for clause in clauses for each in clause))
 
 
-def _numbered(items: Iterable[Clause]) -> dict[Clause, int]:
+def _numbered(items: Iterable[_Item]) -> dict[_Item, int]:
     return {item: at for at, item in enumerate(dict.fromkeys(items))}
 
 
 def _excesses(
-    network: Network, cases: Sequence[Case]
+    network: Network, cases: Sequence[Case], front: Front | None
 ) -> tuple[Builder, Tensor, dict[Condition, int]]:
     """Each distinct condition's sum less its bound, and then a zero."""
-    conditions = _distinct(cases)
-    for condition in conditions:
-        check_head(network, condition)
-    builder, outputs = Builder.after(network)
+    conditions, builder = _distinct(cases), Builder(network.input_shape)
     builder.name = "property"
-    rows = [*conditions, _ZERO]
+    inputs = builder.input if front is None else front(builder)
+    outputs, rows = builder.apply(network, inputs), [*conditions, _ZERO]
     bounds = matrix([((0, -each.bound),) for each in rows], 1).reshape((-1,))
     excesses = weighted_sums(builder, outputs, [each.outputs for each in rows], bounds)
     if any(each.inputs for each in rows):
-        of_inputs = weighted_sums(builder, builder.input, [each.inputs for each in rows])
-        excesses = builder.add(excesses, of_inputs)
+        excesses = builder.add(excesses, weighted_sums(builder, inputs, [c.inputs for c in rows]))
+    if monomials := dict.fromkeys(monomial for each in rows for monomial, _ in each.products):
+        products, column = _products(builder, inputs, outputs, monomials)
+        terms = [tuple((column[key], weight) for key, weight in each.products) for each in rows]
+        excesses = builder.add(excesses, weighted_sums(builder, products, terms))
     return builder, excesses, {condition: at for at, condition in enumerate(conditions)}
 
 
-def check_head(network: Network, condition: Condition) -> None:
-    """The graph ends at the logits, so a condition must mean the same for those."""
-    weights = [weight for _, weight in condition.outputs if weight]
-    if network.head is None or not weights:
-        return
-    # A log-softmax only shifts the logits, and a softmax keeps their order.
-    compares = len(weights) == 2 and not condition.bound and not condition.inputs
-    if sum(weights) != 0 or not (compares or network.head == "log_softmax"):
-        raise InputError(
-            f"the model ends in a {network.head}, so a property can only compare its outputs with "
-            "each other; 'newise bounds' gives the range of a probability"
+def _products(
+    builder: Builder, inputs: Tensor, outputs: Tensor, monomials: Iterable[Monomial]
+) -> tuple[Tensor, dict[Monomial, int]]:
+    """Their values, and each one's place. Those with the same powers share their layers."""
+    variables = builder.concat([builder.reshape(inputs, (-1,)), outputs])
+    groups: dict[tuple[int, ...], list[Monomial]] = {}
+    for monomial in monomials:
+        groups.setdefault(tuple(Counter(monomial).values()), []).append(monomial)
+    parts = []
+    for powers, group in groups.items():
+        bases = np.array(
+            [[at + inputs.size * is_output for is_output, at in Counter(each)] for each in group]
         )
+        factors = (
+            power(builder, builder.index_map(variables, column), exponent)
+            for column, exponent in zip(bases.T, powers, strict=True)
+        )
+        parts.append(reduce(builder.multiply, factors))
+    return builder.concat(parts), _numbered(chain.from_iterable(groups.values()))

@@ -1,0 +1,91 @@
+"""Looks for points at which a problem's clauses hold, by sampling and then by gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from newise.engine import Engine
+from newise.engine.claims import Claims
+from newise.engine.regions import Regions
+from newise.engine.restrictions import Restrictions
+from newise.graph.network import Floats, Indices
+from newise.proofs.solver.sampling import are_inside, points_in, repaired
+
+_MOST_REGIONS, _ATTEMPTS, _STEPS = 16, 32, 40
+_MOST_SAMPLES, _SAMPLED_VALUES = 1024, 2**20
+_SETTLED = 7  # samples, in whose own boxes an attack goes on
+_FINALISTS = 3
+_NEARLY_LOST = 1e-3  # A tie can count, and only a replay can tell.
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """`claims` has a margin for each clause. Restrictions come with a single region."""
+
+    engine: Engine
+    claims: Claims
+    restrictions: Restrictions
+
+    def points(self, seed: int) -> Iterator[tuple[int, Floats, float]]:
+        """Unchecked points at which a clause seems to hold, each with its row and its margin.
+
+        A call makes a bounded number of attempts, and each seed makes others.
+        """
+        random, claims = np.random.default_rng(seed), self.claims
+        rows = random.permutation(len(claims))[:_MOST_REGIONS]
+        values = sum(node.size for node in self.engine.network.nodes)
+        count = max(_ATTEMPTS, min(_MOST_SAMPLES, _SAMPLED_VALUES // values) // len(rows))
+        samples = [points_in(claims.regions, row, self.restrictions, count, random) for row in rows]
+        drawn = np.stack([each.values for each in samples])
+        margins = self._margins(rows, drawn)
+        regions, starts, searched = claims.regions.select(rows), drawn[:, :_ATTEMPTS], rows
+        if self.restrictions.choices or len(self.restrictions.whole):
+            best = samples[0].select(np.argsort(margins[0])[:_SETTLED])
+            assert regions.limits is not None
+            ends = (
+                np.vstack([regions.limits[0], best.lower]),
+                np.vstack([regions.limits[1], best.upper]),
+            )
+            regions, searched = Regions.boxes(*ends), np.zeros(len(ends[0]), np.int64)
+            starts = starts.clip(ends[0][:, np.newaxis], ends[1][:, np.newaxis])
+        columns = np.resize(random.permutation(claims.pairs.shape[1]), _ATTEMPTS)
+        centres = regions.centres[:, np.newaxis]
+        offsets, reached = self.engine.attack(
+            regions,
+            claims.pairs[searched][:, columns],
+            _STEPS,
+            starts - centres,
+            regions.radii,
+            fixed=True,
+        )
+        found = centres + offsets
+        if self.restrictions:
+            found = self.repaired(found.reshape(-1, found.shape[2]))[np.newaxis]
+            reached = self._margins(rows, found)
+        for points, scores, finalists in (found, reached, _FINALISTS), (drawn, margins, 1):
+            for at in np.argsort(scores, axis=None)[:finalists]:
+                place = np.unravel_index(at, scores.shape)
+                if scores[place] < _NEARLY_LOST:
+                    yield int(rows[place[0]]), points[place], float(scores[place])
+
+    def repaired(self, points: Floats) -> Floats:
+        """Nearby points that meet the restrictions, where that is easy."""
+        if not self.restrictions:
+            return points
+        assert self.claims.regions.limits is not None
+        lower, upper = self.claims.regions.limits
+        return repaired((lower[0], upper[0]), self.restrictions, np.nan_to_num(points)).values
+
+    def _margins(self, rows: Indices, points: Floats) -> Floats:
+        """The least of each point's, for points that are [row, point, input]."""
+        flat = points.reshape(-1, points.shape[2])
+        [outputs] = self.engine.values(flat)
+        outputs = np.where(are_inside(flat, self.restrictions)[:, np.newaxis], outputs, np.inf)
+        own = self.claims.pairs[rows][:, np.newaxis, :, 0]
+        least: Floats = np.take_along_axis(outputs.reshape(*points.shape[:2], -1), own, 2).min(
+            axis=2
+        )
+        return least

@@ -1,0 +1,215 @@
+"""Searches problems by attack, branch and bound, and quadratic bounds, in turns."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from newise.engine import Engine
+from newise.engine.budget import Budget, OutOfTimeError
+from newise.engine.claims import Claims, differences
+from newise.engine.regions import Regions
+from newise.engine.settings import Computation
+from newise.errors import InputError
+from newise.graph.network import Floats
+from newise.proofs.radius import quadratic_prover
+from newise.proofs.solver import pairing
+from newise.proofs.solver.attacks import Attack
+from newise.proofs.solver.conditions import (
+    Margins,
+    check_memory,
+    clause_margins,
+    condition_margins,
+    with_twins,
+)
+from newise.proofs.solver.problems import Problem, Task
+from newise.proofs.solver.sampling import points_in
+from newise.proofs.solver.witnesses import Witness
+
+Answer: TypeAlias = Literal["sat", "unsat", "unknown", "timeout"]
+
+_ATTACK_SHARE = 0.1  # of the time, after the first attack
+_LAST_ATTACKS = 8  # before a search ends undecided
+_WAIT_SHARE, _LEAST_WAIT = 0.04, 0.5  # of the time, and seconds, before quadratic bounds are tried
+_OPEN_TASKS = 4  # at once, so that a hard one does not hide another's witness
+_RELAXED_TURNS = 3  # for each that the problem itself gets
+_PATIENCE = 8  # points that meet a relaxed problem and give no witness
+_TWINS_PAY = 0.8  # if they leave at most this share of what a bound loses
+_SMALLER = 1 / 8  # of a region, where that is also tried
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Answer
+    witness: Witness | None
+    domains: int
+
+
+def solve(tasks: Iterable[Task], computation: Computation, budget: Budget, attack: bool) -> Outcome:
+    """`unsat` if every task is, and `sat` at the first witness."""
+    waiting, running = iter(tasks), deque[list[_Search]]()
+    room = 1 if computation.max_memory or budget.visits is not None else _OPEN_TASKS
+    status: Answer = "unsat"
+    domains, quadratic_share = 0, 1 / 2
+    try:
+        while True:
+            for task in islice(waiting, int(len(running) < room)):
+                budget.check()
+                memory = computation.max_memory
+                # Each problem has an engine for its proof, and one for its attack.
+                share = replace(computation, max_memory=memory and -(-memory // (2 * len(task))))
+                running.appendleft(
+                    [_Search(each, share, budget, attack, quadratic_share) for each in task]
+                )
+                quadratic_share /= 2
+            if not running:
+                return Outcome(status, None, domains)
+            searches = running.popleft()
+            search = min(searches, key=lambda each: each.turns_taken)
+            domains -= search.domains
+            try:
+                answer = search.step()
+            finally:
+                domains += search.domains
+            if search.witness is not None:
+                return Outcome("sat", search.witness, domains)
+            if answer is not None:
+                searches.remove(search)
+            if answer != "unsat" and searches:
+                running.append(searches)
+            elif answer != "unsat" and status != "timeout":
+                status = answer or status
+    except OutOfTimeError:
+        return Outcome("timeout", None, domains)
+
+
+def proof_margins(
+    problem: Problem, computation: Computation, budget: Budget
+) -> tuple[Margins, bool]:
+    """The problem's margins, and whether they are also bounded by the differences of twins."""
+    plain = condition_margins(problem.network, problem.cases, problem.regions, problem.front)
+    if problem.is_relaxed:
+        return plain, False
+    random, engine = np.random.default_rng(0), computation.engine(plain.network).within(budget)
+    with np.errstate(all="ignore"):
+        points = points_in(problem.regions, 0, problem.restrictions, pairing.POINTS, random).values
+    if not (twins := pairing.find_twins(engine, points)):
+        return plain, False
+    both = with_twins(plain, twins)
+    first = both.claims.select(np.zeros(2, np.int64))
+    regions = first.regions
+    if regions.limits is None or np.isfinite(regions.radii[0]):
+        regions = replace(regions, radii=regions.radii * [1, _SMALLER])
+    else:
+        shares = np.array([[0], [1 - _SMALLER]])
+        regions = Regions.boxes(*(end + shares * (points[0] - end) for end in regions.limits))
+    found = computation.engine(both.network).within(budget).bound(regions, "verinet", first.pairs)
+    with np.errstate(all="ignore"):
+        losses = differences(found.outputs, first.pairs) - found.margins
+        pays = bool((losses[:, 1::2] < _TWINS_PAY * losses[:, ::2]).any())
+    return both if pays else plain, pays
+
+
+class _Search:
+    """One problem's. `step` does a fraction of a second's work, and in the end gives the answer."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        computation: Computation,
+        budget: Budget,
+        attack: bool,
+        quadratic_share: float,
+    ) -> None:
+        self.domains, self.turns_taken = 0, 0.0
+        self.witness: Witness | None = None
+        self._problem, self._computation, self._budget = problem, computation, budget
+        self._may_attack, self._quadratic_share = attack, quadratic_share
+        self._seconds = 0.0
+        self._misses = 0
+        self._steps = self._run()
+
+    def step(self) -> Answer | None:
+        began = time.monotonic()
+        with np.errstate(all="ignore"):  # A point that overflows is never confirmed.
+            answer = next(self._steps)
+        self._seconds += time.monotonic() - began
+        self.turns_taken = self._seconds / (_RELAXED_TURNS if self._problem.is_relaxed else 1)
+        return "unknown" if answer is None and self._misses > _PATIENCE else answer
+
+    def _run(self) -> Iterator[Answer | None]:
+        problem, computation, budget = self._problem, self._computation, self._budget
+        memory = computation.max_memory
+        check_memory(problem.network, problem.cases, memory and 2 * memory)
+        try:
+            margins, has_twins = proof_margins(problem, computation, budget)
+            engine = computation.engine(margins.network)
+            slices = engine.branch(margins.claims, margins.clauses, budget, problem.restrictions)
+        except InputError as error:
+            if "memory" not in str(error):
+                raise
+            raise InputError(f"{error} for the proof, and as much again for the attack") from None
+        cases = [
+            replace(case, clauses=tuple(clause + problem.constraints for clause in case.clauses))
+            for case in problem.cases
+        ]
+        targets = clause_margins(problem.network, cases, problem.regions, problem.front)
+        attacker = computation.engine(targets.network).within(budget)
+        attack, seeds = Attack(attacker, targets.claims, problem.restrictions), count()
+        # Most problems are settled before this. A budget of visits is for branching alone.
+        quadratic_turn = max(_LEAST_WAIT, _WAIT_SHARE * min(budget.seconds_left, 60))
+        if budget.visits is not None or has_twins or problem.restrictions or problem.is_relaxed:
+            quadratic_turn = math.inf
+        attacking = 0.0
+        while budget.allows(self.domains):
+            if self._may_attack and attacking <= _ATTACK_SHARE * self._seconds:
+                began = time.monotonic()
+                self._try(attack.points(next(seeds)))
+                attacking += time.monotonic() - began
+            elif self._seconds > quadratic_turn:
+                quadratic_turn = math.inf
+                if _quadratics_prove(engine.within(budget.part(self._quadratic_share)), margins):
+                    yield "unsat"
+            elif (progress := next(slices, None)) is None:
+                break
+            else:
+                self.domains = progress.visits
+                if progress.points:
+                    points = attack.repaired(np.array(progress.points))
+                    self._try(zip(progress.regions, points, [-1.0] * len(points), strict=True))
+                if progress.proved:
+                    yield "unsat"
+                if progress.finished and budget.seconds_left:
+                    for seed in islice(seeds, _LAST_ATTACKS * self._may_attack):
+                        self._try(attack.points(seed))
+                    yield "unknown"
+            yield None
+        budget.check()
+        yield "timeout"
+
+    def _try(self, points: Iterable[tuple[int, Floats, float]]) -> None:
+        if self.witness is not None:
+            return
+        for row, point, margin in points:
+            self.witness = self._problem.confirm(row, point)
+            self._misses += self._problem.is_relaxed and margin < 0
+            if self.witness is not None or self._misses > _PATIENCE:
+                return
+
+
+def _quadratics_prove(engine: Engine, margins: Margins) -> bool:
+    """Whether every clause of every case is ruled out."""
+    for row, clauses in enumerate(margins.clauses):
+        case = margins.claims.select(np.array([row]))
+        real = Claims(case.regions, case.pairs[:, clauses >= 0])
+        prover = quadratic_prover(engine, real, clauses[clauses >= 0])
+        if not (prover and prover.settles(float(case.regions.radii[0]))):
+            return False
+    return True

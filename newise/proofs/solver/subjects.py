@@ -1,0 +1,83 @@
+"""Joins the networks that a property is about into one, without a head."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import accumulate, chain, pairwise
+
+import numpy as np
+
+from newise.graph import statistics
+from newise.graph.builder import Builder, Tensor
+from newise.graph.network import Head, Network
+from newise.properties import Case, Condition, Variable
+
+
+def spans(sizes: Sequence[int]) -> list[range]:
+    """Where parts of these sizes lie, when they are laid end to end."""
+    return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def after_head(builder: Builder, logits: Tensor, head: Head | None) -> Tensor:
+    if head is None:
+        return logits
+    return (statistics.softmax if head == "softmax" else statistics.log_softmax)(
+        builder, logits, [0]
+    )
+
+
+def joined(parts: Sequence[Network], cases: Sequence[Case]) -> tuple[Network, Sequence[Case]]:
+    """The network on all the parts' inputs, and the cases in terms of its outputs.
+
+    Those are the parts' logits. If a condition would mean something else for logits, the outputs
+    after each head follow, and it names those.
+    """
+    places = spans([part.output_size for part in parts])
+    heads = [(part.head, place) for part, place in zip(parts, places, strict=True) if part.head]
+
+    @cache
+    def restated(condition: Condition) -> Condition:
+        suits = all(_suits_logits(condition, *each) for each in heads)
+        return condition if suits else _shifted(condition, places[-1].stop)
+
+    conditions = chain.from_iterable(chain.from_iterable(case.clauses for case in cases))
+    needs_heads = bool(heads) and any(restated(each) != each for each in conditions)
+    if len(parts) == 1 and not needs_heads:
+        return parts[0], cases
+    inputs = spans([part.nodes[0].size for part in parts])
+    builder = Builder(parts[0].input_shape if len(parts) == 1 else (inputs[-1].stop,))
+    outputs = [
+        builder.apply(part, builder.index_map(builder.input, np.reshape(own, part.input_shape)))
+        for part, own in zip(parts, inputs, strict=True)
+    ]
+    if needs_heads:
+        outputs += [
+            after_head(builder, y, part.head) for y, part in zip(outputs, parts, strict=True)
+        ]
+        cases = [
+            replace(case, clauses=tuple(tuple(map(restated, clause)) for clause in case.clauses))
+            for case in cases
+        ]
+    return builder.finish(builder.concat(outputs)), cases
+
+
+def _suits_logits(condition: Condition, head: Head, place: range) -> bool:
+    """A log-softmax only shifts the logits, and a softmax keeps their order."""
+    factors = chain.from_iterable(monomial for monomial, _ in condition.products)
+    if any(each.is_output and each.at in place for each in factors):
+        return False
+    weights = [weight for at, weight in condition.outputs if weight and at in place]
+    rest = condition.bound or condition.inputs or condition.products
+    compares = len(weights) == len(condition.outputs) == 2 and not rest
+    return not weights or (sum(weights) == 0 and (compares or head == "log_softmax"))
+
+
+def _shifted(condition: Condition, by: int) -> Condition:
+    products = tuple(
+        (tuple(Variable(is_output, at + by * is_output) for is_output, at in monomial), weight)
+        for monomial, weight in condition.products
+    )
+    outputs = tuple((at + by, weight) for at, weight in condition.outputs)
+    return replace(condition, outputs=outputs, products=products)
