@@ -20,13 +20,19 @@ if TYPE_CHECKING:
     from newise.formats import load
     from newise.formats.inputs import load_inputs
     from newise.formats.vnnlib import load_property
+    from newise.formats.vnnlib.writing import save_property
     from newise.graph.network import Network
     from newise.neurons import Coverage, Profile, coverage, profile
     from newise.proofs.bounds import bounds, layer_bounds
     from newise.proofs.certify import certify, iter_certify
+    from newise.proofs.proving import Conclusion, prove
+    from newise.proofs.ranges import Extremes, extremes
     from newise.proofs.solver.witnesses import Witness
     from newise.proofs.verify import Verdict, verify
     from newise.properties import Case, Condition, Property
+    from newise.properties.arrays import Claim, Expression
+    from newise.properties.lowering import as_property
+    from newise.properties.variables import variables
     from newise.results import LayerBounds, Result
     from newise.runs.stored import read_results
 
@@ -37,8 +43,12 @@ __version__ = "0.2.0"
 __all__ = [
     "Audit",
     "Case",
+    "Claim",
+    "Conclusion",
     "Condition",
     "Coverage",
+    "Expression",
+    "Extremes",
     "InputError",
     "LayerBounds",
     "Network",
@@ -47,11 +57,13 @@ __all__ = [
     "Result",
     "Verdict",
     "Witness",
+    "as_property",
     "attack_quality",
     "bounds",
     "carlini_wagner",
     "certify",
     "coverage",
+    "extremes",
     "fairness",
     "fuzz",
     "iter_certify",
@@ -61,7 +73,10 @@ __all__ = [
     "load_property",
     "pgd",
     "profile",
+    "prove",
     "read_results",
+    "save_property",
+    "variables",
     "verify",
 ]
 
@@ -69,8 +84,12 @@ __all__ = [
 _MODULES = {
     "Audit": "audit.report",
     "Case": "properties",
+    "Claim": "properties.arrays",
+    "Conclusion": "proofs.proving",
     "Condition": "properties",
     "Coverage": "neurons",
+    "Expression": "properties.arrays",
+    "Extremes": "proofs.ranges",
     "InputError": "errors",
     "LayerBounds": "results",
     "Network": "graph.network",
@@ -79,11 +98,13 @@ _MODULES = {
     "Result": "results",
     "Verdict": "proofs.verify",
     "Witness": "proofs.solver.witnesses",
+    "as_property": "properties.lowering",
     "attack_quality": "adversarial.quality",
     "bounds": "proofs.bounds",
     "carlini_wagner": "adversarial.fixed_budget",
     "certify": "proofs.certify",
     "coverage": "neurons",
+    "extremes": "proofs.ranges",
     "fairness": "audit.auditing",
     "fuzz": "adversarial.fuzzing",
     "iter_certify": "proofs.certify",
@@ -93,7 +114,10 @@ _MODULES = {
     "load_property": "formats.vnnlib",
     "pgd": "adversarial.fixed_budget",
     "profile": "neurons",
+    "prove": "proofs.proving",
     "read_results": "runs.stored",
+    "save_property": "formats.vnnlib.writing",
+    "variables": "properties.variables",
     "verify": "proofs.verify",
 }
 

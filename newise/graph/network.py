@@ -10,10 +10,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from newise.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -171,6 +173,15 @@ class Network:
     @property
     def output_size(self) -> int:
         return self.nodes[-1].size
+
+    def __call__(self, inputs: Any) -> Any:
+        """The symbolic outputs at symbolic inputs, for a claim."""
+        if not hasattr(inputs, "_through"):
+            raise InputError(
+                "a network is applied only to an expression of newise.variables(lower, upper), "
+                "which may have lower = upper; to compute its outputs at points, use `replay`"
+            )
+        return inputs._through(self)
 
     def __repr__(self) -> str:
         input_shape, layers, outputs = self.input_shape, len(self.nodes) - 1, self.output_size
