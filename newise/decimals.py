@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from functools import cache
@@ -25,6 +26,33 @@ def to_double(exact: Fraction, direction: Direction) -> float:
     if direction == UP:
         return nearest if nearest >= exact else math.nextafter(nearest, math.inf)
     return nearest if nearest <= exact else math.nextafter(nearest, -math.inf)
+
+
+def enclosures(values: Iterable[Fraction]) -> list[float]:
+    """Each value rounded down and then up, as by `to_double`, but several times faster."""
+    doubles: list[float] = []
+    for value in values:
+        try:
+            top, bottom = value.as_integer_ratio()
+            nearest = top / bottom
+        except (AttributeError, OverflowError, ValueError):  # NumPy's integers, or not finite
+            doubles += to_double(value, DOWN), to_double(value, UP)
+            continue
+        near_top, near_bottom = nearest.as_integer_ratio()
+        if not (excess := near_top * bottom - top * near_bottom):
+            doubles += nearest, nearest
+        elif excess > 0:
+            doubles += math.nextafter(nearest, -math.inf), nearest
+        else:
+            doubles += nearest, math.nextafter(nearest, math.inf)
+    return doubles
+
+
+def fraction(top: int, bottom: int) -> Fraction:
+    """For `bottom` > 0. It fills the slots itself, since the constructor's checks take longer."""
+    value, common = object.__new__(Fraction), math.gcd(top, bottom)
+    value._numerator, value._denominator = top // common, bottom // common  # type: ignore[attr-defined]
+    return value
 
 
 def to_text(value: float, direction: Direction, digits: int = TABLE_DIGITS) -> str:

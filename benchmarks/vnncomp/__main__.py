@@ -60,7 +60,7 @@ def attempt(instance: Instance, timeout: float) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder) / "result.txt"
         command = [sys.executable, "-I", "-m", "newise", "verify", f"--result={result}"]
-        command += [f"--timeout={timeout}", "--", str(instance.onnx), str(instance.vnnlib)]
+        command += [f"--timeout={timeout}", "--", instance.onnx, str(instance.vnnlib)]
         began = time.perf_counter()
         try:
             process = subprocess.run(
@@ -74,7 +74,7 @@ def attempt(instance: Instance, timeout: float) -> Run:
             return Run(instance, verdict, seconds, None, process.stderr.strip().split("\n")[-1])
         text = result.read_text(encoding="utf-8")
     verdict = text.split()[0]
-    replayed = replays(instance.onnx, instance.vnnlib, text) if verdict == "sat" else None
+    replayed = replays(instance.models, instance.vnnlib, text) if verdict == "sat" else None
     return Run(instance, verdict, seconds, replayed, "")
 
 

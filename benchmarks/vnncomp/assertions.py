@@ -6,9 +6,9 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, NamedTuple
 
 _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -31,18 +31,47 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+class Network(NamedTuple):
+    name: str
+    model: str
+    """The name of the network whose model it has: its own, unless it is equal to another."""
+    inputs: list[list[str]]
+    """For each tensor, its elements' names."""
+    outputs: list[list[str]]
+
+
+def networks(text: str) -> list[Network]:
+    """Those that a 2.0 file declares."""
+    found: dict[str, Network] = {}
+    for command in _expressions(text):
+        if command[0] == "declare-network":
+            name, parts = command[1], command[2:]
+            model = next((found[each[1]].model for each in parts if each[0] == "equal-to"), name)
+            inputs, outputs = (
+                [_elements(each) for each in parts if each[0] == kind]
+                for kind in ("declare-input", "declare-output")
+            )
+            found[name] = Network(name, model, inputs, outputs)
+    return list(found.values())
+
+
 def all_hold(text: str, inputs: Sequence[Fraction], outputs: Sequence[Fraction]) -> bool:
-    """Whether every assertion is true of these flat inputs and outputs."""
-    commands = _expressions(text)
+    """Whether every assertion is true of these flat inputs and outputs, in their declared order."""
     values: dict[str, Any] = {"true": True, "false": False}
-    for letter, kind, numbers in (("X", "declare-input", inputs), ("Y", "declare-output", outputs)):
-        names = [f"{letter}_{at}" for at in range(len(numbers))]
-        for network in (command for command in commands if command[0] == "declare-network"):
-            names = next(_elements(each) for each in network[2:] if each[0] == kind)
+    declared = networks(text)
+    sides = [each.inputs for each in declared], [each.outputs for each in declared]
+    for letter, side, numbers in zip("XY", sides, (inputs, outputs), strict=True):
+        names = [name for tensors in side for tensor in tensors for name in tensor]
+        names = names or [f"{letter}_{at}" for at in range(len(numbers))]
         values.update(zip(names, numbers, strict=True))
-    return all(_value(command[1], values) for command in commands if command[0] == "assert")
+    commands = _expressions(text)
+    whole = (each[1] for each in commands if each[0].startswith("declare-") and each[-1] == "Int")
+    return all(values[name] % 1 == 0 for name in whole) and all(
+        _value(command[1], values) for command in commands if command[0] == "assert"
+    )
 
 
+@lru_cache(maxsize=1)
 def _expressions(text: str) -> list[Any]:
     code = re.sub(r";.*", "", text)
     code = re.sub(r"\s*\[[^\]]*\]", lambda indices: "".join(indices[0].split()), code)

@@ -7,4 +7,4 @@ if [ "$#" -ne 1 ] || [ "$1" != v1 ]; then
     exit 2
 fi
 root=$(dirname -- "$(readlink -f -- "$0")")/../..
-exec sh "$root/install.sh" vnnlib
+exec sh "$root/install.sh"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import csv
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from newise.cli.verify.models import listed_models
 from newise.errors import InputError
 
 _REQUIRED = ("onnx", "vnnlib", "timeout_s")
@@ -14,7 +16,8 @@ _REQUIRED = ("onnx", "vnnlib", "timeout_s")
 @dataclass(frozen=True)
 class Instance:
     benchmark: str
-    onnx: Path
+    models: Mapping[str | None, Path]
+    """By the network's name, or under None if the list gives a file alone."""
     vnnlib: Path
     timeout: float
     expected: str
@@ -22,6 +25,12 @@ class Instance:
     published: str
     """α,β-CROWN's answer, if the list gives it."""
     published_seconds: float | None
+
+    @property
+    def onnx(self) -> str:
+        """As the competition's harness passes it."""
+        pairs = [(name, str(file)) for name, file in self.models.items()]
+        return str(self.models.get(None, pairs))
 
 
 def read_instances(path: Path) -> list[Instance]:
@@ -49,11 +58,13 @@ def read_instances(path: Path) -> list[Instance]:
 
 def _instance(row: dict[str, str], folder: Path) -> Instance:
     timeout = float(row["timeout_s"])
-    if not 0 <= timeout <= 1e6:
-        raise ValueError(timeout)
+    listed = listed_models(row["onnx"])
+    models = {name: _stored(folder / file) for name, file in listed}
+    if not 0 <= timeout <= 1e6 or len(models) < len(listed):
+        raise ValueError(row)
     return Instance(
         row.get("benchmark") or folder.resolve().name,
-        _stored(folder / row["onnx"]),
+        models,
         _stored(folder / row["vnnlib"]),
         timeout,
         row.get("verdict", "").lower(),

@@ -1,5 +1,6 @@
 #!/bin/sh
 # VNN-COMP's timed step: run_instance.sh v1 CATEGORY ONNX VNNLIB RESULT_FILE TIMEOUT
+# ONNX is a file, or a list of networks: [('f', 'a.onnx'), ('g', 'b.onnx')].
 # Every category gets the same settings.
 set -eu
 if [ "$#" -ne 6 ] || [ "$1" != v1 ]; then

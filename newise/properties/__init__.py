@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from newise.decimals import DOWN, UP, to_double
+from newise.decimals import enclosures
 from newise.errors import InputError
 from newise.graph.network import Floats, Shape
+from newise.properties.declarations import DeclaredNetwork
 
 Terms: TypeAlias = tuple[tuple[int, Fraction], ...]
 """(flat index, coefficient), with each index at most once."""
@@ -71,28 +72,34 @@ class Case:
     whole: frozenset[int] = frozenset()
     """The inputs that take only whole numbers."""
 
+    @cached_property
+    def _doubles(self) -> Floats:
+        """[lower or upper end, input, rounded down or up]."""
+        return np.array([enclosures(self.lower), enclosures(self.upper)]).reshape(2, -1, 2)
+
     @property
     def is_empty(self) -> bool:
-        return not self.clauses or any(
-            low >= high if at in self.open_lower or at in self.open_upper else low > high
-            for at, (low, high) in enumerate(zip(self.lower, self.upper, strict=True))
+        lower, upper, doubles = self.lower, self.upper, self._doubles
+        doubtful = (doubles[0, :, 1] > doubles[1, :, 0]).nonzero()[0].tolist()
+        return (
+            not self.clauses
+            or any(lower[at] is not upper[at] and lower[at] > upper[at] for at in doubtful)
+            or any(lower[at] == upper[at] for at in (*self.open_lower, *self.open_upper))
         )
 
     @property
     def outer_box(self) -> tuple[Floats, Floats]:
         """Doubles that enclose the box, for a proof."""
-        lower = np.array([to_double(end, DOWN) for end in self.lower])
-        return lower, np.array([to_double(end, UP) for end in self.upper])
+        return self._doubles[0, :, 0].copy(), self._doubles[1, :, 1].copy()
 
     @cached_property
     def inner_box(self) -> tuple[Floats, Floats]:
         """The first and last doubles of each range, for a witness. They cross if there is none."""
-        lower = np.array([to_double(end, UP) for end in self.lower])
-        upper = np.array([to_double(end, DOWN) for end in self.upper])
-        for at in self.open_lower:
-            lower[at] = np.nextafter(to_double(self.lower[at], DOWN), np.inf)
-        for at in self.open_upper:
-            upper[at] = np.nextafter(to_double(self.upper[at], UP), -np.inf)
+        lower, upper = self._doubles[0, :, 1].copy(), self._doubles[1, :, 0].copy()
+        if places := list(self.open_lower):
+            lower[places] = np.nextafter(self._doubles[0, places, 0], np.inf)
+        if places := list(self.open_upper):
+            upper[places] = np.nextafter(self._doubles[1, places, 1], -np.inf)
         return lower, upper
 
 
@@ -149,6 +156,8 @@ class Property:
     input_shape: Shape = ()
     """The axes by which its file numbered the elements, if any."""
     output_shape: Shape = ()
+    networks: tuple[DeclaredNetwork, ...] = field(default=(), compare=False, repr=False)
+    """Those that a VNN-LIB 2.0 file declares. Their tensors are numbered in this order."""
 
     @property
     def compact_cases(self) -> Sequence[Case]:

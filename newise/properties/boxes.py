@@ -7,10 +7,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from typing import TypeAlias
 
 from newise.properties import Bound, Choice, Condition
 from newise.properties.programs import Row, maximum
 
+Ends: TypeAlias = tuple[Fraction, ...]
+
+_CLOSED = frozenset[int](), frozenset[int]()
 _MOST_NARROWINGS = 4  # of one end. A cycle of constraints could narrow it for ever.
 _MOST_BITS = 2**14  # of a derived end
 _MOST_WORK = 2**20  # for one linear program
@@ -24,7 +28,11 @@ class Box:
         self.ends: tuple[dict[int, Fraction], ...] = ({}, {})
         self.open: tuple[set[int], ...] = (set(), set())
         for bound in bounds:
-            self.cut(bound)
+            at, is_upper, value, strict = bound
+            if strict or at in (ends := self.ends[is_upper]):
+                self.cut(bound)
+            else:
+                ends[at] = value
 
     def bounds(self) -> Iterator[Bound]:
         for is_upper in (False, True):
@@ -54,7 +62,24 @@ class Box:
 
     @property
     def is_empty(self) -> bool:
-        return any(map(self.excludes, self.bounds()))
+        lower, upper = self.ends
+        for at, low in lower.items():
+            if (high := upper.get(at, low)) is not low:
+                (a, b), (c, d) = low.as_integer_ratio(), high.as_integer_ratio()
+                if a * d > c * b:  # Quicker than comparing the fractions.
+                    return True
+        opened = self.open[False] | self.open[True]
+        return any(lower.get(at) == upper.get(at) for at in opened) if opened else False
+
+    def is_bounded(self, inputs: int) -> bool:
+        return len(self.ends[False]) == inputs == len(self.ends[True])
+
+    def frozen(self) -> tuple[Ends, Ends, tuple[frozenset[int], frozenset[int]]]:
+        """A bounded box's lower ends, its upper ones, and which of each are open."""
+        (lower, upper), (first, second) = self.ends, self.open
+        places = range(len(lower))
+        opened = (frozenset(first), frozenset(second)) if first or second else _CLOSED
+        return tuple(map(lower.__getitem__, places)), tuple(map(upper.__getitem__, places)), opened
 
     def missing(self, inputs: int) -> Iterator[tuple[int, bool]]:
         """Each absent end, as (input, is_upper)."""
@@ -89,7 +114,7 @@ class Box:
         self._propagate(constraints)
         if self.is_empty:
             return False
-        if not any(self.missing(inputs)):
+        if self.is_bounded(inputs):
             return True
         used = {at for each in constraints for at, _ in each.inputs}
         rows: list[Row] = [(dict(each.inputs), each.bound) for each in constraints]

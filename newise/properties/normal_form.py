@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from newise.errors import InputError
 from newise.properties import Bound, Case, Choice, Clause, Condition, LazyCases, Property
@@ -76,10 +77,18 @@ class _Expansion:
     def branches(self, formula: Formula) -> list[_Branch]:
         if isinstance(formula, AnyOf):
             return self._union(formula)
-        parts = formula.parts if isinstance(formula, AllOf) else (formula,)
-        bounds = tuple(part for part in parts if isinstance(part, Bound))
-        clause = tuple(part for part in parts if isinstance(part, Condition))
-        factors = [self.branches(part) for part in parts if isinstance(part, AllOf | AnyOf)]
+        own: list[Bound] = []
+        conditions, factors = [], []
+        for part in formula.parts if isinstance(formula, AllOf) else (formula,):
+            if isinstance(part, Bound):
+                own.append(part)
+            elif isinstance(part, Condition):
+                conditions.append(part)
+            else:
+                factors.append(self.branches(part))
+        bounds, clause = tuple(own), tuple(conditions)
+        if not factors:
+            return [_Branch(bounds, [clause])]
         choices = []
         if self._keeps_choices and self._are_many(factors):
             choices = [tuple(each.bounds for each in f) for f in factors if _only_bounds(f)]
@@ -106,7 +115,7 @@ class _Expansion:
                     union.append(branch)
                 else:
                     everywhere += branch.clauses
-            _check_alternatives(alternatives)
+            check_alternatives(alternatives)
         return [*union, _Branch((), everywhere)] if everywhere else union
 
     def _product(self, product: list[_Branch], factors: list[list[_Branch]]) -> list[_Branch]:
@@ -116,7 +125,7 @@ class _Expansion:
         for other in map(_sizes, factors):
             count, bounds = count * other[0], bounds * other[0] + other[1] * count
             clauses, conditions = clauses * other[2], conditions * other[2] + other[3] * clauses
-            _check_alternatives(clauses)
+            check_alternatives(clauses)
             self._comparisons += bounds + conditions
         if self._comparisons > MOST_COMPARISONS:
             raise InputError(_too_many(MOST_COMPARISONS, "comparisons"))
@@ -144,7 +153,7 @@ def _sizes(branches: list[_Branch]) -> tuple[int, int, int, int]:
     return len(branches), bounds, len(clauses), sum(map(len, clauses))
 
 
-def _check_alternatives(count: int) -> None:
+def check_alternatives(count: int) -> None:
     if count > MOST_ALTERNATIVES:
         raise InputError(_too_many(MOST_ALTERNATIVES, "alternatives"))
 
@@ -156,35 +165,50 @@ def _too_many(limit: int, what: str) -> str:
 def _cases(
     branches: list[_Branch], inputs: int, whole: frozenset[int], input_name: Callable[[int], str]
 ) -> tuple[Case, ...]:
-    merged: dict[object, tuple[Case, list[Clause]]] = {}
-    for branch in branches:
-        for box, clauses, choices in _boxes(branch, inputs, whole):
-            for at, is_upper in box.missing(inputs):
+    merged: dict[object, tuple[Any, ...]] = {}
+    for (bounds, choices), alike in groupby(branches, attrgetter("bounds", "choices")):
+        clauses = [clause for branch in alike for clause in branch.clauses]
+        for box, some, left in _boxes(_Branch(bounds, clauses, choices), inputs, whole):
+            if not box.is_bounded(inputs):
+                at, is_upper = next(box.missing(inputs))
                 raise _UnboundedError(
                     f"unbounded inputs are not supported: {input_name(at)} has no "
                     f"{'upper' if is_upper else 'lower'} bound, and none was found to follow "
                     "from the linear constraints on inputs"
                 )
-            lower, upper = (tuple(map(ends.__getitem__, range(inputs))) for ends in box.ends)
-            opened = frozenset(box.open[False]), frozenset(box.open[True])
-            case = Case(lower, upper, (), *opened, choices, whole)
-            merged.setdefault(_identity(case), (case, []))[1].extend(clauses)
+            lower, upper, opened = box.frozen()
+            # Pairs of integers hash much faster than fractions.
+            is_alone = len(branches) == 1 and some is clauses
+            ends = is_alone or tuple(map(Fraction.as_integer_ratio, lower + upper))
+            merged.setdefault((ends, opened, left), (lower, upper, opened, left, []))[4].extend(
+                some
+            )
     return tuple(
-        replace(case, clauses=tuple(dict.fromkeys(clauses))) for case, clauses in merged.values()
+        Case(lower, upper, _distinct(clauses), opened[0], opened[1], choices, whole)
+        for lower, upper, opened, choices, clauses in merged.values()
     )
+
+
+def _distinct(clauses: list[Clause]) -> tuple[Clause, ...]:
+    """Their last numbers often tell them apart, which spares hashing the rest."""
+    if len({clause[-1].bound.numerator for clause in clauses if clause}) == len(clauses):
+        return tuple(clauses)
+    return tuple(dict.fromkeys(clauses))
 
 
 def _boxes(
     branch: _Branch, inputs: int, whole: frozenset[int]
 ) -> Iterator[tuple[Box, list[Clause], tuple[Choice, ...]]]:
     """Those that are not empty. There are several if its clauses imply different ends."""
-    box = Box(branch.bounds)
-    left = [box.cut_to_hull(choice) for choice in branch.choices]
+    box, choices = Box(branch.bounds), branch.choices
+    if choices:
+        if not all(left := [box.cut_to_hull(choice) for choice in choices]):
+            return
+        choices = tuple(choice for choice in left if len(choice) > 1 and all(choice))
     box.round_inward(whole)
-    if not all(left) or box.is_empty:
+    if box.is_empty:
         return
-    choices = tuple(choice for choice in left if len(choice) > 1 and all(choice))
-    if not any(box.missing(inputs)):
+    if box.is_bounded(inputs):
         yield box, branch.clauses, choices
         return
     groups: dict[object, tuple[list[Condition], list[Clause]]] = {}
@@ -197,9 +221,3 @@ def _boxes(
             completed.round_inward(whole)
             if not completed.is_empty:
                 yield completed, clauses, choices
-
-
-def _identity(box: Case) -> object:
-    """Equal for equal boxes. Pairs of integers hash much faster than fractions."""
-    ends = tuple(map(Fraction.as_integer_ratio, box.lower + box.upper))
-    return ends, box.open_lower, box.open_upper, box.choices

@@ -18,12 +18,15 @@ from support import onnx_models
 from support.onnx_models import Graph
 from support.paths import MODELS, ROOT
 
+import newise
 from benchmarks.vnncomp.replay import replays
 from newise.cli.supports.options import QUESTIONS
+from newise.formats.tensors import check_networks
 
 pytestmark = pytest.mark.slow  # These start processes.
 
 HOLDS, VIOLATED = "(>= Y_0 1.5)", "(>= Y_0 0.79)"
+PRODUCT = "y = MatMul(x, w)"
 
 
 def version_1(lower, upper, outputs, condition):
@@ -43,6 +46,18 @@ def version_2(shape, lower, upper, condition):
     return "\n".join([*lines, f"(assert {condition.replace('Y_0', 'y[0,0]')})"])
 
 
+def two_networks(relation, condition):
+    second = f"g ({relation} f) (declare-input u real [3]) (declare-output v real [1])"
+    text = version_2((1, 3), ["0.1", "0.1", "0.2"], ["0.7", "0.3", "0.2"], condition)
+    ties = "".join(f"(assert (== u[{at}] x[0,{at}]))" for at in range(3))
+    return text.replace("(assert", f"(declare-network {second})\n(assert", 1) + ties
+
+
+def save_text(name, signature, body):
+    text = f'<ir_version: 8, opset_import: ["" : 13]> model {signature} {{ {body} }}'
+    onnx.save(onnx.parser.parse_model(text), name)
+
+
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     """y = relu(x0 − x1) + x2 is at most 0.8, at a corner that is not a float32."""
@@ -55,6 +70,9 @@ def files(tmp_path, monkeypatch):
     for name, condition in (("holds", HOLDS), ("violated", VIOLATED)):
         Path(f"{name}.vnnlib").write_text(version_1(*box, 1, condition))
         Path(f"{name}2.vnnlib").write_text(version_2((1, 3), *box, condition))
+    Path("pair.vnnlib").write_text(two_networks("isomorphic-to", "(> v[0] (+ y[0,0] 0.1))"))
+    Path("twice.vnnlib").write_text(two_networks("equal-to", "(> v[0] y[0,0])"))
+    save_text("other.onnx", "(float[1,3] x) => (float[1,1] y) <float[3,1] w = {1, -1, 2}>", PRODUCT)
 
 
 def run(*arguments, program=(sys.executable, "-m", "newise"), **settings):
@@ -122,6 +140,74 @@ def test_the_standards_form():
     assert y[0, 0] == pytest.approx(x[0] @ [1, -1, 1]) and y[0, 0] >= 0.79
 
 
+def test_two_networks_give_one_witness_with_every_tensor():
+    models = "--network", "g=other.onnx", "--network", "f=model.onnx"
+    shown = output("verify", "pair.vnnlib", *models, "--result", "result", "--json")
+    witness = json.loads(shown)["witness"]
+    x, y, u, v = (witness["tensors"][name] for name in "xyuv")
+    assert (witness["inputs"], witness["outputs"], u) == (x + u, y + v, x)
+    assert [*y, *v] == pytest.approx([max(x[0] - x[1], 0) + 0.2, x[0] - x[1] + 0.4])
+    result = Path("result").read_text()
+    assert re.findall(r"(\w) real", result) == list("xyuv")
+    files = {"f": Path("model.onnx"), "g": Path("other.onnx")}
+    assert replays(files, Path("pair.vnnlib"), result)
+    assert not replays({**files, "g": files["f"]}, Path("pair.vnnlib"), result)
+    assert output("verify", "pair.vnnlib", *models, "--serialise-assignments", "a") == "sat\n"
+    assert sorted(path.stem for path in Path("a").iterdir()) == sorted("xyuv")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "model.onnx twice.vnnlib",
+        "twice.vnnlib --network f=model.onnx",
+        "[('f','model.onnx'),('g','./model.onnx')] twice.vnnlib",
+        "tie.vnnlib --network f=model.onnx --network g=./model.onnx",
+    ],
+)
+def test_one_model_twice_ties_exactly(words):
+    Path("tie.vnnlib").write_text(two_networks("isomorphic-to", "(> v[0] y[0,0])"))
+    assert output("verify", *words.split(), "--timeout", 60).startswith("unsat\n")
+
+
+def several_tensors(inputs="a real [2,3]; b real [1]", outputs="p real [2,3]; q real [1]"):
+    """p = a + b and q = −b."""
+    signature = "(float[N,2,3] a, float[N,1] b) => (float[N,2,3] p, float[N,1] q)"
+    save_text("several.onnx", signature, "p = Add(a, b) q = Neg(b)")
+    sides = ("input", inputs), ("output", outputs)
+    parts = (f"(declare-{kind} {each})" for kind, side in sides for each in side.split(";"))
+    return f"(vnnlib-version <2.0>) (declare-network f {' '.join(parts)})"
+
+
+def test_several_tensors_and_a_product():
+    text = several_tensors() + "(assert (and (>= b[0] 1.0) (<= b[0] 2.0)))"
+    text += "".join(f"(assert (== a[{at // 3},{at % 3}] {at}.0))" for at in range(6))
+    Path("sat").write_text(text + "(assert (< (* p[1,0] q[0]) -9.0))")
+    Path("unsat").write_text(text + "(assert (< (* p[1,0] q[0]) -10.5))")
+    result = output("verify", "sat", "--network", "f=several.onnx")
+    assert replays(Path("several.onnx"), Path("sat"), result)
+    assert output("verify", "unsat", "--network", "f=several.onnx") == "unsat\n"
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ({"inputs": "u real [1]; v real [2,3]"}, "input has the shape [1, 2, 3]"),
+        ({"inputs": "u real [3,2]; v real [1]"}, "declares u real [3,2] for f"),
+        ({"inputs": "b real [6]; a real [1]"}, "'b' stands in the place of 'a'"),
+        ({"inputs": 'u real [6] "b"; v real [1] "a"'}, "in its model's order, ['a', 'b']"),
+        ({"inputs": "u real [3]; v real [3]; w real [1]"}, "declares 3 inputs of f"),
+        ({"outputs": "y real [5]; z real [2]"}, "output has the shape [1, 2, 3]"),
+        ({"outputs": "y real [6]"}, "output has the shape [7]"),
+    ],
+)
+def test_tensors_that_are_not_the_models_are_refused(declared, message):
+    Path("query").write_text(several_tensors(**declared) + "(assert (< 1.0 0.0))")
+    networks = newise.load_property("query").networks
+    with pytest.raises(newise.InputError, match=re.escape(message)):
+        check_networks(networks, [newise.load("several.onnx")])
+
+
 def test_the_standards_questions():
     answers = {name: output("supports", f"--{name}").split() for name in QUESTIONS}
     assert all(answers.values()) and answers["onnx-element-types"] == ["real"]
@@ -164,7 +250,10 @@ def test_the_timeout_ends_a_load_that_never_would():
         ("model.onnx holds.vnnlib --timeout -1", "--timeout must be"),
         ("holds2.vnnlib", "give either"),
         ("holds2.vnnlib --network g=model.onnx", "declares the network 'f', not 'g'"),
-        ("holds2.vnnlib --network f=model.onnx --network g=model.onnx", "several networks"),
+        ("holds2.vnnlib --network f=model.onnx --network f=model.onnx", "given two models"),
+        ("model.onnx pair.vnnlib", "the network 'g' of pair.vnnlib has no model"),
+        ("twice.vnnlib --network f=model.onnx --network g=other.onnx", "has another model"),
+        ("[('f',open('x','w'))] pair.vnnlib", "has no model"),
         ("holds.vnnlib --network f=model.onnx", "names no network"),
     ],
 )
@@ -193,6 +282,7 @@ def test_the_result_never_overwrites_a_model_or_property():
     model = Path("model.onnx").read_bytes()
     assert "overwrite" in run("verify", "--result", "model.onnx", "holds.vnnlib").stderr
     assert "overwrite" in run("verify", "model.onnx", "plain", "--result", "./plain").stderr
+    assert "overwrite" in run("verify", "[('f', 'plain')]", "any", "--result", "plain").stderr
     assert (Path("model.onnx").read_bytes(), Path("plain").read_text()) == (model, "kept")
 
 
@@ -202,6 +292,9 @@ def test_the_competitions_scripts():
     output(scripts / "prepare_instance.sh", "v1", *instance, **settings)
     output(scripts / "run_instance.sh", "v1", *instance, "the result", "300.0", **settings)
     assert Path("the result").read_text() == "unsat\n"
+    instance = "any", "[('f', './model.onnx'), ('g', 'other.onnx')]", "pair.vnnlib"
+    output(scripts / "run_instance.sh", "v1", *instance, "the result", "300.0", **settings)
+    assert Path("the result").read_text().startswith("sat\nx real [1,3]\n")
     assert run(scripts / "install_tool.sh", "v2", **settings).returncode == 2
 
 
@@ -217,9 +310,11 @@ def bench(listing):
 def test_the_runner_takes_a_competitions_list():
     Path("packed.onnx.gz").write_bytes(gzip.compress(Path("model.onnx").read_bytes()))
     names = "violated", "violated2", "absent"
-    status, total, rows = bench("".join(f"packed.onnx,{name}.vnnlib,60\n" for name in names))
-    assert (status, total[1:6]) == (0, ["3", "2", "0", "1", "0"])
-    assert [row["replayed"] for row in rows] == ["True", "True", ""]
+    lines = "".join(f"packed.onnx,{name}.vnnlib,60\n" for name in names)
+    lines += "\"[('f', 'packed.onnx'), ('g', 'other.onnx')]\",pair.vnnlib,60"
+    status, total, rows = bench(lines)
+    assert (status, total[1:6]) == (0, ["4", "3", "0", "1", "0"])
+    assert [row["replayed"] for row in rows] == ["True", "True", "", "True"]
 
 
 def test_the_runner_counts_a_contradiction_as_wrong():

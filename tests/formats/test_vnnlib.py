@@ -193,6 +193,78 @@ def test_cases_with_one_box_are_merged_and_empty_ones_dropped(read):
     assert read(f"{DECLARED}(assert (< 0 X_0 0))").cases == ()
 
 
+def test_the_official_parser_agrees_on_damaged_files(read):
+    """Whatever it accepts, NeWise reads as the same assertions, or refuses for a stated reason."""
+    official = pytest.importorskip("vnnlib")
+    names = {"LessEqual": "<=", "LessThan": "<", "GreaterEqual": ">=", "GreaterThan": ">"}
+    names |= {"Equal": "==", "NotEqual": "!=", "And": "and", "Or": "or", "Plus": "+"}
+    names |= {"Multiply": "*", "Minus": "-", "Negate": "-"}
+
+    def spelled(node):
+        kind = type(node).__name__
+        if kind not in names:
+            return f"{node.name}{node.indices}" if kind == "Var" else node.lexeme
+        parts = [getattr(node, key) for key in ("lhs", "rhs", "expr", "head") if hasattr(node, key)]
+        parts += *getattr(node, "rest", []), *getattr(node, "args", [])
+        return f"({names[kind]} {' '.join(map(spelled, parts))})"
+
+    generator, compared = random.Random(0), 0
+    for seed in range(400):
+        text = RandomText(seed, 2).file()
+        at = generator.randrange(len(BOXED_2), len(text))
+        text = text[:at] + generator.choice(["", " ", "\n", "0", "-"]) + text[at + seed % 2 :]
+        text = re.sub(r"(?<=[\]=*])\ +|(?<=\d)\ +(?=[xy(-])", "", text) if seed % 3 else text
+        try:
+            assertions = [
+                spelled(each.expr) for each in official.parse_query_string(text).assertions
+            ]
+        except official.VNNLibException:
+            continue
+        if "[-1" not in text and ",-1" not in text:
+            agreement(read(text), NETWORK + asserted(*assertions), generator, 5)
+            compared += 1
+    assert compared > 100
+
+
+def test_tensors_are_numbered_network_by_network(read):
+    text = """(vnnlib-version <2.0>)
+    (declare-network f (declare-input a real [2]) (declare-input b real [] "second")
+        (declare-output y real [2]) (declare-output z real [1, 2]))
+    (declare-network g (equal-to f) (declare-input c real [2]) (declare-input d real [])
+        (declare-output v real [2]) (declare-output w real [1,2]))
+    (assert (and (== a[0] 0.0) (== a[1] 1.0) (== b 2.0) (== c[0] 3.0) (== c [ 1 ] 4.0)))
+    """
+    unwanted = read(text + "(assert (== d (+ b 3.0))) (assert (< z[0,1] w[0, 0]))")
+    [case] = unwanted.cases
+    assert (unwanted.inputs, unwanted.outputs, unwanted.input_shape) == (6, 8, ())
+    assert case.lower == case.upper == (0, 1, 2, 3, 4, 5)
+    assert case.clauses[0][-1] == Condition(((3, 1), (6, -1)), 0, strict=True)
+    assert [(each.name, each.equal_to) for each in unwanted.networks] == [("f", None), ("g", "f")]
+    with pytest.raises(InputError, match="d has no lower bound"):
+        read(text)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_long_box_keeps_every_number_and_rounds_it_both_ways(read, version):
+    generator, size = random.Random(0), 5000
+    lower = [f"{generator.uniform(-2, 2):.{generator.randrange(25)}f}" for _ in range(size)]
+    lower[:3] = "1e-400", "-1e400", "-0.0"
+    text, name = declared(size), "X_{}".format
+    if version == 2:
+        text = f"(vnnlib-version <2.0>){NETWORK.replace('1,2', '50,100')}"
+        name = [f"x[{at // 100},{at % 100}]" for at in range(size)].__getitem__
+    places = generator.sample(range(size), size)
+    text += asserted(*(f"(>= {name(at)} {lower[at]})" for at in places))
+    text += asserted(*(f"(and (< {name(at)} 3.5) (<= {name(at)} {at + 3}))" for at in places))
+    [case] = read(text).cases
+    assert case.lower == tuple(map(Fraction, lower))
+    assert (case.upper, case.open_upper) == ((3, *[3.5] * (size - 1)), set(range(1, size)))
+    assert not case.is_empty
+    assert case.inner_box[1].tolist() == [3, *[math.nextafter(3.5, 0)] * (size - 1)]
+    for down, exact, up in zip(case.outer_box[0], case.lower, case.inner_box[0], strict=True):
+        assert down == exact == up or float(down) < exact < float(up) == math.nextafter(down, 9)
+
+
 def declared(inputs, sort="Real"):
     names = (f"(declare-const X_{at} {sort})\n" for at in range(inputs))
     return "".join(names) + "(declare-const Y_0 Real)\n"
@@ -321,22 +393,26 @@ REFUSALS = {
     "column 509: expressions are nested": BOXED + "(assert " + "(not " * 9999,
     "1,000,000 alternatives": BOXED + "(assert (or (<= Y_0 0) (<= Y_1 0)))" * 60,
     "comparisons": BOXED + "(assert (< X_0 1))" * 999 + "(assert (or (< X_0 0) (< Y_1 0)))" * 16,
-    "line 5, column": BOXED_2 + "(assert (<= y[0] 1e-3))",
-    "line 5: Index out of bounds": BOXED_2 + "(assert (<= y[2] 0.0))",
+    "'<=' needs two operands, not 3": BOXED_2 + "(assert (<= y[0] 0.5-1.0))",
+    "line 5, column 13: [2] does not name an element of y real [2]": BOXED_2
+    + "(assert (<= y[2] 0.0))",
     "[-1] does not name an element": BOXED_2 + "(assert (<= y[-1] 0.0))",
     "limit of 9 digits": BOXED_2 + f"(assert (<= y[{2**32}] 0.0))",
-    "outside the range": BOXED_2 + f"(assert (<= y[0] 1{'0' * 400}.0))",
+    "[0, 2] does not name": BOXED_2 + "(assert (<= x[0,2] 0.0))",
+    "'1_0.5' is not": BOXED + "(assert (<= X_0 1_0.5))",
+    "'\u0663.5' is not": BOXED + "(assert (<= X_0 \u0663.5))",
+    "X_1 is declared twice": declared(3) + declared(2)[25:],
     "not VNN-LIB": BOXED_2 + "\0(assert (<= y[0] 0.0))",
     "nested deeper": BOXED_2 + f"(assert (<= y[0] {'(- ' * 200}1.0{')' * 200}))",
     "x[0,1] has no lower bound": BOXED_2.replace(">= x[0,1]", ">= x[0,0]"),
     "element type 'float32'": BOXED_2.replace("real", "float32"),
     "element type 'invented'": BOXED_2.replace("real", "invented"),
     "supported is <2.0>": BOXED_2.replace("<2.0>", "<2.9>"),
-    "several networks": BOXED_2.replace(
-        NETWORK,
-        NETWORK + "(declare-network g (declare-input u real [1]) (declare-output v real [1]))",
-    ),
-    "several input or output": BOXED_2.replace("[2])", "[2]) (declare-output z real [1])"),
+    "the network 'f' is declared twice": BOXED_2.replace(NETWORK, NETWORK * 2),
+    "'y' is declared twice": BOXED_2.replace("[2])", "[2]) (declare-output y real [1])"),
+    "no network 'f' is declared before": BOXED_2.replace(" f ", " f (equal-to f) "),
+    "expected assert, not 'declare-network'": BOXED_2 + NETWORK,
+    "needs an input and an output": BOXED_2.replace(" (declare-output y real [2])", ""),
     "hidden nodes are not supported: 'h'": BOXED_2.replace(
         "(declare-output", '(declare-hidden h real [2] "h") (declare-output'
     ),
@@ -352,10 +428,10 @@ def test_a_refusal_names_its_cause(read, message):
 
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(read):
     with pytest.raises(InputError, match="larger than the limit"):
-        read(gzip.compress(b" " * 2**20) * 65)
+        read(gzip.compress(b" " * 2**20) * 257)
 
 
-def test_nesting_that_could_overflow_the_official_parsers_stack_is_refused(read):
+def test_nesting_that_could_overflow_the_stack_is_refused(read):
     with pytest.raises(InputError):
         read(BOXED_2 + f"(assert {'(and ' * 200_000}(<= y[0] 0.0){')' * 200_001}")
 
@@ -367,4 +443,4 @@ def test_both_versions_of_a_competition_property_agree():
     assert rows
     for _, new, old, _ in rows:
         first, second = (newise.load_property(PAIRS.parent / name) for name in (old, new))
-    assert replace(second, input_shape=(), output_shape=()) == first
+        assert replace(second, input_shape=(), output_shape=()) == first

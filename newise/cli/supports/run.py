@@ -9,10 +9,10 @@ _ANSWERS = {
     "onnx-element-types": ["real"],
     "vnnlib-versions": ["2.0", "2.0"],
     "hidden-node-theories": ["NH"],
-    "multiple-input-output-theories": ["SIO"],
-    "multiple-network-theories": ["SNET"],
+    "multiple-input-output-theories": ["SIO", "MIO"],
+    "multiple-network-theories": ["SNET", "MENET", "MINET", "MNET"],
     "multiple-node-comparison-theories": ["SNC", "MNC"],
-    "arithmetic-complexity-theories": ["BND", "OUTC", "LIN"],
+    "arithmetic-complexity-theories": ["BND", "OUTC", "LIN", "POLY"],
     "optimised-disjunctive-reasoning": ["true"],
     "serialise-assignments": ["true"],
 }

@@ -9,7 +9,7 @@ from newise.cli.flags.reporting import add_json
 
 def add_options(parser: ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s MODEL PROPERTY [options]\n       %(prog)s QUERY --network NAME=FILE [options]"
+        "%(prog)s MODEL PROPERTY [options]\n       %(prog)s QUERY --network NAME=FILE... [options]"
     )
     second = parser.add_argument(
         "property", metavar="PROPERTY", help="a VNN-LIB 1.0 or 2.0 file, plain or gzipped"
@@ -29,7 +29,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--network",
         action="append",
         metavar="NAME=FILE",
-        help="the model of the network that QUERY declares as NAME",
+        help="the model of the network that QUERY declares as NAME; repeat it for each network",
     )
     standard.add_argument(
         "--serialise-assignments",

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 
 SHOWN = 10
-"""How many of a witness's inputs, and of its outputs, are printed for people."""
+"""How many elements of each of a witness's tensors are printed for people."""
 
 _MEANINGS = {
     "unsat": "The property holds: no input meets the file's assertions.",
@@ -20,8 +20,10 @@ _VACUOUS = "The property holds for any network, because its assertions contradic
 
 @dataclass(frozen=True)
 class Values:
-    """A witness's inputs or outputs, in row-major order."""
+    """One of a witness's tensors, in row-major order."""
 
+    name: str
+    is_output: bool
     numbers: list[Decimal]
     first_names: list[str]
     heading: str | None = None
@@ -34,7 +36,7 @@ class Outcome:
 
     status: str
     domains: int | None = None
-    witness: tuple[Values, Values] | None = None
+    witness: tuple[Values, ...] | None = None
     serialised: dict[str, bytes] = field(default_factory=dict)
     vacuous: bool = False
 
@@ -52,13 +54,22 @@ def plain_text(outcome: Outcome, seconds: float) -> str:
 
 
 def record(outcome: Outcome, seconds: float) -> dict[str, object]:
-    witness = outcome.witness
     return {
         "status": outcome.status,
         "seconds": round(seconds, 3),
         "domains": outcome.domains,
-        "witness": witness and {"inputs": witness[0].numbers, "outputs": witness[1].numbers},
+        "witness": outcome.witness and _witness_record(outcome.witness),
     }
+
+
+def _witness_record(witness: tuple[Values, ...]) -> dict[str, object]:
+    joined: dict[str, object] = {
+        key: [number for each in witness if each.is_output == is_output for number in each.numbers]
+        for key, is_output in (("inputs", False), ("outputs", True))
+    }
+    if len(witness) > 2:
+        joined["tensors"] = {each.name: each.numbers for each in witness}
+    return joined
 
 
 def standard_text(outcome: Outcome) -> str:
@@ -76,8 +87,8 @@ def competition_text(outcome: Outcome) -> str:
     if outcome.witness[0].heading is not None:
         return standard_text(Outcome(outcome.status, witness=outcome.witness))
     pairs = "\n".join(
-        f"({letter}_{at} {_digits(number)})"
-        for letter, values in zip("XY", outcome.witness, strict=True)
+        f"({values.name}_{at} {_digits(number)})"
+        for values in outcome.witness
         for at, number in enumerate(values.numbers)
     )
     return f"{outcome.status}\n({pairs})"

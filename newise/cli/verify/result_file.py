@@ -8,6 +8,7 @@ from os.path import isfile
 from pathlib import Path
 
 from newise.cli.output.destinations import check_destination, check_weights, is_stdout
+from newise.cli.verify.models import listed_models
 from newise.errors import InputError, file_errors
 
 _INPUT_SUFFIXES = (".onnx", ".h5", ".keras", ".vnnlib", ".gz")
@@ -18,7 +19,8 @@ def reset_result(name: str, other_words: Iterable[str]) -> None:
     """Replace an earlier run's answer, but never a file that this run may be meant to read."""
     # In `--network=NAME=FILE` the file follows the second sign.
     ends = (word.split("=", cuts)[-1] for word in other_words for cuts in range(3))
-    files = list(dict.fromkeys(filter(isfile, ends)))
+    named = (file for end in ends for _, file in listed_models(end))
+    files = list(dict.fromkeys(filter(isfile, named)))
     check_destination(name, files)
     if not _is_stream(name):
         if Path(name).exists() and name.lower().endswith(_INPUT_SUFFIXES):

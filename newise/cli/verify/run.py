@@ -14,6 +14,7 @@ from newise.cli.output.destinations import check_folder
 from newise.cli.output.jsonlines import print_record
 from newise.cli.output.status import INTERNAL_FAILURE
 from newise.cli.verify import report
+from newise.cli.verify.models import Given, listed_models
 from newise.cli.verify.report import Outcome
 from newise.cli.verify.result_file import write_result
 from newise.errors import InputError, file_errors
@@ -25,7 +26,7 @@ _GRACE = 0.4  # Seconds after the timeout in which the solver can still stop by 
 def run(arguments: Namespace) -> int:
     # Until now the process has only computed, so its CPU time is its age.
     began = time.monotonic() - time.process_time()
-    name, model, query = _files(arguments)
+    given, query = _files(arguments)
     if arguments.timeout is not None and not 0 <= arguments.timeout <= 1e9:
         raise InputError(f"--timeout must be from 0 to 1e9 seconds, not {arguments.timeout:g}")
     if arguments.serialise_assignments is not None:
@@ -35,7 +36,7 @@ def run(arguments: Namespace) -> int:
     def work() -> Outcome:
         from newise.cli.verify.worker import solve
 
-        return solve(model, query, name, deadline, arguments)
+        return solve(given, query, deadline, arguments)
 
     try:
         outcome = in_child(work, deadline + _GRACE)
@@ -51,27 +52,28 @@ def run(arguments: Namespace) -> int:
         write_result(arguments.result, report.competition_text(outcome))
     if arguments.json:
         print_record(report.record(outcome, seconds))
-    elif name is not None:
+    elif arguments.network is not None:
         print(report.standard_text(outcome))
     else:
         print(report.plain_text(outcome, seconds))
     return 0
 
 
-def _files(arguments: Namespace) -> tuple[str | None, str, str]:
-    """The network's name if the standard's form is used, the model and the property."""
+def _files(arguments: Namespace) -> tuple[Given, str]:
+    """The models and the property."""
     if (arguments.network is None) == (arguments.property is None):
         raise InputError("give either MODEL PROPERTY, or QUERY --network NAME=FILE")
     if arguments.network is None:
         if arguments.serialise_assignments is not None:
             raise InputError("--serialise-assignments needs the form QUERY --network NAME=FILE")
-        return None, arguments.model, arguments.property
-    if len(arguments.network) > 1:
-        raise InputError("several networks are not supported: give --network once")
-    name, _, model = arguments.network[0].partition("=")
-    if not (name and model):
-        raise InputError(f"--network takes NAME=FILE, not {arguments.network[0]!r}")
-    return name, model, arguments.model
+        return listed_models(arguments.model), arguments.property
+    given: Given = []
+    for word in arguments.network:
+        name, _, model = word.partition("=")
+        if not (name and model):
+            raise InputError(f"--network takes NAME=FILE, not {word!r}")
+        given.append((name, model))
+    return given, arguments.model
 
 
 def _save_tensors(folder: Path, tensors: dict[str, bytes]) -> None:

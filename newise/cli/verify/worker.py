@@ -5,70 +5,83 @@ from __future__ import annotations
 from argparse import Namespace
 from decimal import Context, Decimal
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from newise.cli.flags.model import stated_shape
 from newise.cli.output.destinations import check_destination, check_weights
+from newise.cli.verify.models import Given, model_files
 from newise.cli.verify.report import SHOWN, Outcome, Values, tensor_file
 from newise.engine.budget import Budget
 from newise.engine.settings import Options
-from newise.errors import InputError
 from newise.formats import load
 from newise.formats.input_shapes import Sighting
-from newise.formats.vnnlib import load_query
-from newise.formats.vnnlib.queries import DeclaredNetwork, DeclaredTensor
+from newise.formats.tensors import check_networks
+from newise.formats.vnnlib import load_property
+from newise.graph.network import Network
 from newise.proofs.verify import decide
+from newise.properties import Property
+from newise.properties.declarations import DeclaredTensor
 
 
-def solve(model: str, path: str, name: str | None, deadline: float, options: Namespace) -> Outcome:
-    """`name` is the one given to --network, and `deadline` is on the monotonic clock."""
-    query = load_query(path)
-    declared = query.network
-    if name is not None:
-        _check_name(name, declared, path)
-    if declared is not None and options.serialise_assignments is not None:
-        _check_tensor_files(declared, model, path, options)
-    seen = Sighting(path, lambda: [query.unwanted.input_shape or (query.unwanted.inputs,)])
-    shape = stated_shape(options) or seen
-    network = load(model, options.activation, options.model_output, input_shape=shape)
+def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outcome:
+    """`path` is the property's, and `deadline` is on the monotonic clock."""
+    unwanted = load_property(path)
+    files = model_files(given, unwanted.networks, path)
+    tensors = [
+        (tensor, is_output)
+        for each in unwanted.networks
+        for is_output, side in ((False, each.inputs), (True, each.outputs))
+        for tensor in side
+    ]
+    if options.serialise_assignments is not None:
+        _check_tensor_files([tensor.name for tensor, _ in tensors], files, path, options)
+    networks = _networks(files, unwanted, path, options)
     computation = Options(
         precision=options.precision, threads=options.threads, max_memory=options.max_memory
     )
-    verdict = decide(network, query.unwanted, Budget(deadline), not options.no_attack, computation)
+    verdict = decide(networks, unwanted, Budget(deadline), not options.no_attack, computation)
     if verdict.witness is None:
-        return Outcome(verdict.status, verdict.domains, vacuous=not query.unwanted.compact_cases)
+        return Outcome(verdict.status, verdict.domains, vacuous=not unwanted.compact_cases)
     inputs = list(map(_in_full, verdict.witness.inputs))
     outputs = [Decimal(repr(value)) for value in verdict.witness.outputs.tolist()]
-    if declared is None:
+    if not tensors:
         return Outcome("sat", verdict.domains, (_numbered("X", inputs), _numbered("Y", outputs)))
-    tensors = (declared.input, inputs), (declared.output, outputs)
-    wanted = () if options.serialise_assignments is None else tensors
-    return Outcome(
-        "sat",
-        verdict.domains,
-        (_indexed(*tensors[0]), _indexed(*tensors[1])),
-        {tensor.name: _serialised(tensor, numbers) for tensor, numbers in wanted},
-    )
+    sides, witness, serialised = (iter(inputs), iter(outputs)), [], {}
+    for tensor, is_output in tensors:
+        numbers = list(islice(sides[is_output], tensor.size))
+        names = [tensor.element(at) for at in range(min(SHOWN, len(numbers)))]
+        witness.append(Values(tensor.name, is_output, numbers, names, tensor.heading))
+        if options.serialise_assignments is not None:
+            serialised[tensor.name] = _serialised(tensor, numbers)
+    return Outcome("sat", verdict.domains, tuple(witness), serialised)
 
 
-def _check_name(name: str, declared: DeclaredNetwork | None, path: str) -> None:
-    if declared is None:
-        raise InputError(f"{path} is VNN-LIB 1.0, which names no network: give MODEL PROPERTY")
-    if name != declared.name:
-        raise InputError(f"{path} declares the network {declared.name!r}, not {name!r}")
+def _networks(files: list[str], unwanted: Property, path: str, options: Namespace) -> list[Network]:
+    """A file that stands twice gives the very same object, from which the solver knows ties."""
+    shapes = [
+        each.inputs[0].shape if len(each.inputs) == 1 else (sum(t.size for t in each.inputs),)
+        for each in unwanted.networks
+    ]
+    loaded: dict[str, Network] = {}
+    for file, shape in zip(files, shapes or [(unwanted.inputs,)], strict=True):
+        if file not in loaded:
+            known = stated_shape(options) or Sighting(path, [shape or (1,)].copy)
+            loaded[file] = load(file, options.activation, options.model_output, input_shape=known)
+    networks = [loaded[file] for file in files]
+    check_networks(unwanted.networks, networks)
+    return networks
 
 
-def _check_tensor_files(
-    declared: DeclaredNetwork, model: str, path: str, options: Namespace
-) -> None:
+def _check_tensor_files(names: list[str], models: list[str], path: str, options: Namespace) -> None:
     folder = Path(options.serialise_assignments)
     if folder.is_dir():
-        for tensor in (declared.input, declared.output):
-            name = str(tensor_file(folder, tensor.name))
-            check_destination(name, filter(None, (model, path, options.result)))
-            check_weights(name, model)
+        for name in (str(tensor_file(folder, each)) for each in names):
+            check_destination(name, filter(None, (*models, path, options.result)))
+            for model in models:
+                check_weights(name, model)
 
 
 def _in_full(value: Fraction) -> Decimal:
@@ -78,12 +91,8 @@ def _in_full(value: Fraction) -> Decimal:
 
 
 def _numbered(letter: str, numbers: list[Decimal]) -> Values:
-    return Values(numbers, [f"{letter}_{at}" for at in range(min(SHOWN, len(numbers)))])
-
-
-def _indexed(tensor: DeclaredTensor, numbers: list[Decimal]) -> Values:
-    names = [tensor.element(at) for at in range(min(SHOWN, len(numbers)))]
-    return Values(numbers, names, tensor.heading)
+    names = [f"{letter}_{at}" for at in range(min(SHOWN, len(numbers)))]
+    return Values(letter, letter == "Y", numbers, names)
 
 
 def _serialised(tensor: DeclaredTensor, numbers: list[Decimal]) -> bytes:

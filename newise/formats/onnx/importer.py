@@ -15,6 +15,7 @@ from newise.formats.limits import report
 from newise.formats.onnx import joining, open_axes, outputs, quantised, reader
 from newise.formats.onnx.runtime import Runtime, exposing, without_halves
 from newise.formats.onnx.trace import Trace
+from newise.formats.tensors import ModelFile
 from newise.graph.network import Floats, Network, Shape
 
 
@@ -66,12 +67,16 @@ def _read(file: onnx.ModelProto, chosen: str | None, batch: int) -> _Reading:
         return _Reading(None, {}, report(unsupported))
     output, head = trace.output()
     original = Runtime(model, batch)
-    network = trace.builder.finish(output, head, original.replay)
+    traced, skipped = trace.shapes(), int(batch > 1)
+    sources = reader.model_inputs(file.graph)
+    ins = {each.name: reader.traced_shape(each)[skipped:] for each in sources}
+    known = ins | traced  # It lacks only a final softmax, which is then the one output.
+    outs = {each.name: known.get(each.name, output.shape) for each in model.graph.output}
+    network = trace.builder.finish(output, head, ModelFile(original.replay, ins, outs).replay)
     network = replace(network, half_inputs=joining.halves(file, batch))
     position = {node: index for index, node in enumerate(trace.builder.kept(output))}
     names = {position[node]: group for node, group in trace.landmarks.items() if node in position}
     names.pop(0, None)
-    traced = trace.shapes()
     wanted = sorted({model.graph.output[0].name}.union(*names.values()))
     # Rounding to float16 would need a tolerance in which a wrong layer could hide.
     if (precise := without_halves(model)) is not model:

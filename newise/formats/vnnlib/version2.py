@@ -1,142 +1,175 @@
-"""Reads VNN-LIB 2.0 over the reals, from the syntax tree that the official parser gives."""
+"""Reads VNN-LIB 2.0 over the reals, whose variables are the elements of declared tensors."""
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
-from typing import Any
 
-from newise.errors import InputError, require
-from newise.formats.vnnlib.queries import DeclaredNetwork, DeclaredTensor, Query
+from newise.errors import InputError
+from newise.formats.vnnlib.parser import RELATIONS, Parser
 from newise.graph.limits import LARGEST_TENSOR
-from newise.isolation import isolated
-from newise.properties import formulas
-from newise.properties.formulas import Formula, Polynomial, all_of, any_of, quoted
+from newise.graph.network import Shape
+from newise.properties import Property
+from newise.properties.declarations import DeclaredNetwork, DeclaredTensor
+from newise.properties.formulas import Formula, quoted
 from newise.properties.normal_form import to_property
 
-_COMPARISONS = {
-    "LessEqual": "<=",
-    "LessThan": "<",
-    "GreaterEqual": ">=",
-    "GreaterThan": ">",
-    "Equal": "=",
-    "NotEqual": "distinct",
-}
-_LONG_INDEX = re.compile(r"[\[,]\s*-?\d{10}")
+MOST_TENSORS = 1024
+MOST_AXES = 32
+
+_NAME = "[A-Za-z][A-Za-z0-9_]*"
+_INDEXED = re.compile(rf"({_NAME})\s*(?:\[([^][()]*)\])?")
+_WHOLE = re.compile(r"\s*-?[0-9]{1,9}\s*")
+_RELATED = ("equal-to", "isomorphic-to")
+_KEYWORDS = f"vnnlib-version|declare-[a-z]+|{'|'.join(_RELATED)}"
 
 
-def read(text: str) -> Query:
-    """`text` has no comments, and no NUL, at which the official parser would silently stop."""
-    require("vnnlib", "vnnlib", "VNN-LIB 2.0")
-    parser = import_module("vnnlib")
-    # The official parser keeps only an index's lowest 32 bits, which would name another element.
-    if match := _LONG_INDEX.search(text):
-        line = text.count("\n", 0, match.end()) + 1
-        raise InputError(f"line {line}: an index or size is longer than the limit of 9 digits")
-    failure = "the VNN-LIB 2.0 parser crashed or ran out of time on the file"
-    return isolated(lambda: _read(parser, text), 30 + len(text) / 2**17, failure)
-
-
-def _read(parser: ModuleType, text: str) -> Query:
-    try:
-        tree = parser.parse_query_string(text)
-    except (IndexError, OverflowError):  # It converts each number, though only the text is used.
-        raise InputError("a number is outside the range of the VNN-LIB 2.0 parser") from None
-    except (parser.VNNLibException, RuntimeError, ValueError) as error:
-        raise InputError(_explained(str(error))) from None
-    if not re.match(r"\s*\(vnnlib-version\s*<2\.0>", text):
-        raise InputError("the only vnnlib-version that is supported is <2.0>")
-    network = _network(tree.networks)
-    reader = _Reader(network)
-    formula = all_of(reader.assertion(each.expr) for each in tree.assertions)
-    sizes = network.input.size, network.output.size
-    unwanted = to_property(formula, *sizes, network.input.element)
-    return Query(
-        replace(unwanted, input_shape=network.input.shape, output_shape=network.output.shape),
-        network,
+def read(text: str) -> Property:
+    parser = _Parser(text)
+    formula, networks, tensors = parser.parse(), tuple(parser.networks.values()), parser.tensors
+    inputs, outputs = tensors.sizes
+    unwanted = to_property(formula, inputs, outputs, tensors.input_name)
+    [first, *others] = networks
+    shapes = (
+        side[0].shape if len(side) == 1 and not others else ()
+        for side in (first.inputs, first.outputs)
     )
+    return replace(unwanted, input_shape=next(shapes), output_shape=next(shapes), networks=networks)
 
 
-def _explained(message: str) -> str:
-    """Syntax errors come as a sentence, and type errors as JSON."""
-    try:
-        first = json.loads(message, strict=False)["errors"][0]
-    except (ValueError, LookupError):
-        return message.removeprefix("Parse error: ")[:200]
-    place = f"line {first['line']}: " if first.get("line", 0) > 0 else ""
-    symbol = quoted(first.get("offendingSymbol", ""))
-    return f"{place}{first.get('message', '')}: {symbol}. {first.get('hint', '')[:200]}"
+class _Tensors:
+    """Numbers the inputs' elements in the order of their declarations, and the outputs' apart."""
 
+    def __init__(self) -> None:
+        self.sizes = [0, 0]
+        self._declared: dict[str, tuple[DeclaredTensor, bool, int]] = {}
+        self._rows: dict[str, tuple[bool, int, int]] = {}
 
-def _network(networks: Any) -> DeclaredNetwork:
-    if len(networks) != 1:
-        raise InputError(f"several networks are not supported, and the query has {len(networks)}")
-    [network] = networks
-    if network.hidden:
-        raise InputError(f"hidden nodes are not supported: {quoted(network.hidden[0].name)}")
-    if len(network.inputs) != 1 or len(network.outputs) != 1:
-        raise InputError("several input or output tensors are not supported")
-    return DeclaredNetwork(network.name, _tensor(network.inputs[0]), _tensor(network.outputs[0]))
+    def add(self, tensor: DeclaredTensor, is_output: bool) -> None:
+        if tensor.name in self._declared:
+            raise InputError(f"{quoted(tensor.name)} is declared twice")
+        if len(self._declared) == MOST_TENSORS:
+            raise InputError(f"there are more tensors than the limit of {MOST_TENSORS:,}")
+        self._declared[tensor.name] = tensor, is_output, self.sizes[is_output]
+        self.sizes[is_output] += tensor.size
 
-
-def _tensor(definition: Any) -> DeclaredTensor:
-    # To the official parser, `Real` and an invented type are both unknown; its text tells which.
-    tensor = DeclaredTensor(definition.name, str(definition).split()[2], tuple(definition.shape))
-    if tensor.element_type not in ("real", "Real"):
-        raise InputError(
-            f"the element type {quoted(tensor.element_type)} of {tensor.name} is not supported, "
-            "only real: proofs are about the network's function over the reals"
+    def input_name(self, at: int) -> str:
+        return next(
+            tensor.element(at - first)
+            for tensor, is_output, first in self._declared.values()
+            if not is_output and at < first + tensor.size
         )
-    if min(tensor.shape, default=1) < 1 or tensor.size > LARGEST_TENSOR:
-        raise InputError(f"{tensor.name} must have from 1 to {LARGEST_TENSOR:,} elements")
-    return tensor
 
-
-class _Reader:
-    def __init__(self, network: DeclaredNetwork) -> None:
-        self._network = network
-        self._line = 1
-
-    def assertion(self, node: Any) -> Formula:
-        try:
-            return self._formula(node, 1)
-        except InputError as error:
-            raise InputError(f"line {self._line}: {error}") from None
-
-    def _formula(self, node: Any, depth: int) -> Formula:
-        formulas.check_depth(depth)
-        kind = type(node).__name__
-        if kind in _COMPARISONS:
-            sides = self._term(node.lhs, depth), self._term(node.rhs, depth)
-            return formulas.compare(_COMPARISONS[kind], *sides)
-        join = {"And": all_of, "Or": any_of}[kind]
-        return join([self._formula(part, depth + 1) for part in node.args])
-
-    def _term(self, node: Any, depth: int) -> Polynomial:
-        kind = type(node).__name__
-        if kind in ("Var", "Float", "Int"):
-            self._line = node.line
-            return self._variable(node) if kind == "Var" else formulas.number(node.lexeme)
-        formulas.check_depth(depth + 1)
-        if kind == "Negate":
-            operator, operands = "-", [node.expr]
-        elif kind == "Minus":
-            operator, operands = "-", [node.head, *node.rest]
-        else:
-            operator, operands = {"Plus": "+", "Multiply": "*"}[kind], node.args
-        return formulas.arithmetic(operator, [self._term(each, depth + 1) for each in operands])
-
-    def _variable(self, node: Any) -> Polynomial:
-        is_output = node.name == self._network.output.name
-        tensor = self._network.output if is_output else self._network.input
-        indices, at = node.indices, 0
-        if len(indices) != len(tensor.shape):
-            raise InputError(f"{indices} does not name an element of {tensor.heading}")
-        for index, size in zip(indices, tensor.shape, strict=True):
-            if not 0 <= index < size:  # The official parser lets a negative one through.
-                raise InputError(f"{indices} does not name an element of {tensor.heading}")
+    def element(self, word: str) -> int | None:
+        """Quick for a word that differs from an earlier one only in its last index."""
+        row = word[:-1].rstrip("0123456789")
+        if (known := self._rows.get(row)) and word[-1] == "]" and 1 < len(word) - len(row) < 11:
+            is_output, first, size = known
+            if (last := int(word[len(row) : -1])) < size:
+                return ~(first + last) if is_output else first + last
+        if (match := _INDEXED.fullmatch(word)) is None or match[1] not in self._declared:
+            return None
+        tensor, is_output, first = self._declared[match[1]]
+        indices, at = _numbers(match[2] or ""), 0
+        pairs = list(zip(indices, tensor.shape, strict=False))
+        if len(indices) != len(tensor.shape) or not all(0 <= i < size for i, size in pairs):
+            raise InputError(f"{list(indices)} does not name an element of {tensor.heading}")
+        for index, size in pairs:
             at = at * size + index
-        return formulas.variable(is_output, at)
+        if indices and row.rstrip().endswith((",", "[")):
+            self._rows[row] = is_output, first + at - indices[-1], tensor.shape[-1]
+        return ~(first + at) if is_output else first + at
+
+
+def _numbers(text: str) -> Shape:
+    parts = text.split(",", MOST_AXES) if text.strip() else []
+    if len(parts) > MOST_AXES:
+        raise InputError(f"there are more axes than the limit of {MOST_AXES}")
+    if not all(map(_WHOLE.fullmatch, parts)):
+        raise InputError(f"expected whole numbers within the limit of 9 digits, not {quoted(text)}")
+    return tuple(int(part.strip()) for part in parts)
+
+
+class _Parser(Parser):
+    _TOKEN = re.compile(
+        rf"\s*([()]|{_KEYWORDS}|{_NAME}(?:\s*\[[^][()]*\])?|-?[0-9][0-9.]*(?:[eE][+-]?[0-9]+)?"
+        r'|<[0-9]+\.[0-9]+>|[<>=!]=|=>|"[^"]*"|\S)'
+    )
+    _RELATIONS = RELATIONS | {"==": "=", "!=": "distinct"}
+    _CHAINS = False
+
+    def __init__(self, text: str) -> None:
+        self.networks: dict[str, DeclaredNetwork] = {}
+        self.tensors = _Tensors()
+        super().__init__(text, self.tensors.element)
+
+    def _script(self) -> list[Formula]:
+        if self._command() != "vnnlib-version":
+            raise InputError("the file must begin with (vnnlib-version <2.0>)")
+        if self._next() != "<2.0>":
+            raise InputError("the only vnnlib-version that is supported is <2.0>")
+        self._expect(")")
+        while (command := self._command()) == "declare-network":
+            self._declare_network()
+        if not self.networks:
+            raise InputError("a declare-network must follow the version")
+        assertions = []
+        while command:
+            if command != "assert":
+                raise InputError(f"expected assert, not {quoted(command)}")
+            assertions += self._assertions()
+            command = self._command()
+        return assertions
+
+    def _name(self) -> str:
+        if not re.fullmatch(_NAME, name := self._next()):
+            raise InputError(f"expected a name, not {quoted(name)}")
+        return name
+
+    def _declare_network(self) -> None:
+        if (name := self._name()) in self.networks:
+            raise InputError(f"the network {quoted(name)} is declared twice")
+        inputs: list[DeclaredTensor] = []
+        outputs: list[DeclaredTensor] = []
+        relation, other = None, None
+        while not self._closes():
+            self._expect("(")
+            kind = self._next()
+            if kind in _RELATED and not (relation or inputs):
+                relation, other = kind, self._name()
+                if other not in self.networks:
+                    raise InputError(f"no network {quoted(other)} is declared before this one")
+                self._expect(")")
+            elif kind == "declare-input" and not outputs:
+                inputs.append(self._tensor(is_output=False))
+            elif kind == "declare-output" and inputs:
+                outputs.append(self._tensor(is_output=True))
+            elif kind == "declare-hidden":
+                raise InputError(f"hidden nodes are not supported: {quoted(self._next())}")
+            else:
+                order = "equal-to or isomorphic-to, then inputs, then outputs"
+                raise InputError(f"expected {order}, not {quoted(kind)}")
+        if not outputs:
+            raise InputError(f"the network {quoted(name)} needs an input and an output")
+        equal_to = other if relation == "equal-to" else None
+        self.networks[name] = DeclaredNetwork(name, tuple(inputs), tuple(outputs), equal_to)
+
+    def _tensor(self, *, is_output: bool) -> DeclaredTensor:
+        name, kind = self._name(), _INDEXED.fullmatch(self._next())
+        if kind is None or kind[2] is None:
+            raise InputError("expected an element type and a shape, such as real [1,5]")
+        if kind[1] not in ("real", "Real"):
+            raise InputError(
+                f"the element type {quoted(kind[1])} of {name} is not supported, "
+                "only real: proofs are about the network's function over the reals"
+            )
+        tensor = DeclaredTensor(name, kind[1], _numbers(kind[2]))
+        if min(tensor.shape, default=1) < 1 or tensor.size > LARGEST_TENSOR:
+            raise InputError(f"{name} must have from 1 to {LARGEST_TENSOR:,} elements")
+        if not self._closes():
+            if not re.fullmatch('"[^"]*"', label := self._next()):
+                raise InputError(f"expected ')' or an ONNX name in quotes, not {quoted(label)}")
+            tensor = replace(tensor, onnx_name=label[1:-1])
+            self._expect(")")
+        self.tensors.add(tensor, is_output)
+        return tensor

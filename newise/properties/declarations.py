@@ -1,4 +1,4 @@
-"""A property together with what a VNN-LIB 2.0 file declares about its network."""
+"""What a VNN-LIB 2.0 file declares about its networks."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 
 from newise.graph.network import Shape
-from newise.properties import Property
 
 
 @dataclass(frozen=True)
@@ -14,6 +13,7 @@ class DeclaredTensor:
     name: str
     element_type: str
     shape: Shape
+    onnx_name: str | None = None
 
     @property
     def size(self) -> int:
@@ -36,15 +36,10 @@ class DeclaredTensor:
 @dataclass(frozen=True)
 class DeclaredNetwork:
     name: str
-    input: DeclaredTensor
-    output: DeclaredTensor
-
-
-@dataclass(frozen=True)
-class Query:
-    unwanted: Property
-    network: DeclaredNetwork | None = None
-    """None in VNN-LIB 1.0."""
+    inputs: tuple[DeclaredTensor, ...]
+    outputs: tuple[DeclaredTensor, ...]
+    equal_to: str | None = None
+    """The name of an earlier network that is the very same model."""
 
 
 def _bracketed(numbers: tuple[int, ...]) -> str:

@@ -1,0 +1,74 @@
+"""The tensors of a model's file, which its network holds flattened and joined."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from newise.engine.checks import long_axes
+from newise.errors import InputError
+from newise.graph.network import Floats, Network, Shape
+from newise.properties.declarations import DeclaredNetwork, DeclaredTensor
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The owner of a network's `replay`, with the names and shapes of its tensors, in order."""
+
+    run: Callable[[Floats], Floats]
+    inputs: Mapping[str, Shape]
+    outputs: Mapping[str, Shape]
+
+    def replay(self, inputs: Floats) -> Floats:
+        return self.run(inputs)
+
+
+def check_networks(declared: Sequence[DeclaredNetwork], networks: Sequence[Network]) -> None:
+    """Each element that a VNN-LIB 2.0 file names must be that element of its model."""
+    if not declared:
+        return
+    names = [each.name for each in declared]
+    if len(networks) != len(declared):
+        raise InputError(
+            f"the property needs one network for each of {', '.join(names)}, in that order, "
+            f"not {len(networks)}"
+        )
+    for each, network in zip(declared, networks, strict=True):
+        if each.equal_to and network is not networks[names.index(each.equal_to)]:
+            raise InputError(f"{each.name} is equal-to {each.equal_to}: give one network for both")
+        inputs: Mapping[str, Shape] = {"": network.input_shape}
+        outputs: Mapping[str, Shape] = {"": (network.output_size,)}
+        if isinstance(file := getattr(network.replay, "__self__", None), ModelFile):
+            inputs = file.inputs if len(file.inputs) > 1 else inputs
+            outputs = file.outputs
+        _check_tensors(each.name, "input", each.inputs, inputs)
+        _check_tensors(each.name, "output", each.outputs, outputs)
+
+
+def _check_tensors(
+    network: str, kind: str, declared: Sequence[DeclaredTensor], actual: Mapping[str, Shape]
+) -> None:
+    """One declared tensor may stand for all of the model's, joined."""
+    if len(declared) == 1 < len(actual):
+        actual = {"": (sum(map(math.prod, actual.values())),)}
+    if len(declared) != len(actual):
+        raise InputError(
+            f"the property declares {len(declared)} {kind}s of {network}, but its model has "
+            f"{len(actual)}; only an ONNX model's can be declared one by one"
+        )
+    uses_their_names = {tensor.name for tensor in declared} == actual.keys()
+    for tensor, (name, shape) in zip(declared, actual.items(), strict=True):
+        meant = tensor.onnx_name or (tensor.name if uses_their_names else name)
+        if len(declared) > 1 and meant != name:
+            raise InputError(
+                f"declare the {kind}s of {network} in its model's order, {list(actual)}: "
+                f"{meant!r} stands in the place of {name!r}"
+            )
+        # A flat tensor suits any axes. Other axes in another order would name other elements.
+        ours, theirs = long_axes(tensor.shape), long_axes(shape)
+        if tensor.size != math.prod(shape) or (min(len(ours), len(theirs)) > 1 and ours != theirs):
+            raise InputError(
+                f"the property declares {tensor.heading} for {network}, but the model's "
+                f"{kind} has the shape {list(shape)}"
+            )
