@@ -10,10 +10,10 @@ from decimal import Decimal
 from fractions import Fraction
 
 from newise.errors import InputError
-from newise.formats.vnnlib.queries import DeclaredTensor
 from newise.formats.writing import whole_file
 from newise.graph.network import Network
 from newise.properties import Bound, Case, Clause, Condition, Monomial, Property, Variable
+from newise.properties.declarations import DeclaredTensor
 from newise.properties.formulas import LONGEST_NUMBER
 from newise.properties.lowering import SpareVariables
 
@@ -152,7 +152,7 @@ class _Writer:
         if len(text) >= LONGEST_NUMBER:
             raise InputError(f"a number needs more than the limit of {LONGEST_NUMBER} characters")
         if self._is_version_2 and value and not 1e-307 < abs(value) < 1e308:
-            raise InputError("a number is outside the range of the VNN-LIB 2.0 parser")
+            raise InputError("a number is outside the range of the official VNN-LIB 2.0 parser")
         return text + "0" if text.endswith(".") else text
 
 
