@@ -119,6 +119,13 @@ class _Symbolic(NDArrayOperatorsMixin):
 
     __copy__ = copy
 
+    def __deepcopy__(self: _Self, memo: Any) -> _Self:
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        # Another process numbers its symbols anew, and would take these for its own.
+        raise InputError("a symbolic array cannot be pickled; pass on the function that makes it")
+
     def __len__(self) -> int:
         return len(self._items)
 

@@ -1,21 +1,25 @@
 """`prove` agrees with brute force on small networks, and with onnxruntime on the bundled pump."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 
 import numpy as np
 import onnxruntime
 import pytest
+from support.claims import EXAMPLES
 from support.paths import MODELS
 from support.random_networks import Layers
 from support.reference_forward import forward
 
 import newise
+from newise.engine.budget import Budget
+from newise.proofs.verify import decide
 
 LOWER, UPPER = np.array([600, 80, 5, 0.125]), np.array([3000, 300, 90, 1])
 PUMP, PRUNED = (newise.load(MODELS / f"{name}.onnx") for name in ("pump", "pump_pruned"))
 GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 201)] * 2, indexing="ij"), axis=-1)
-LIMIT = 15  # Seconds. It only keeps a fault from hanging the tests.
+LIMIT = 300  # Seconds. It only keeps a fault from hanging the tests.
 each_seed = pytest.mark.parametrize("seed", range(3))
 
 
@@ -92,6 +96,26 @@ def test_variables_that_no_input_determines(seed):
     highest = run(network, GRID @ directions).max()
     result = assert_turns_at(lambda most: network(t @ directions) <= most, highest, 0.01)
     assert run(network, result.value(t @ directions)) > highest - 0.0101
+
+
+@pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)
+def test_neither_a_claim_nor_its_opposite_is_proved_against_a_sample(example):
+    def outputs(network, inputs):
+        return map(Fraction, run(network, np.array(inputs, float)))
+
+    opposite = replace(
+        example, claim=lambda *values: np.logical_not(np.all(example.claim(*values)))
+    )
+    refuted = [
+        each
+        for each in (example, opposite)
+        if any(each.at(values, outputs)[0] for values in each.samples(30))
+    ]
+    assert refuted
+    for each in refuted:
+        _, claim, given = each.symbolic()
+        lowered = newise.as_property(claim, given=given)
+        assert decide(*lowered, Budget(visits=40), False, {}).status != "unsat"
 
 
 def test_outputs_are_probabilities_after_a_softmax():

@@ -1,5 +1,7 @@
 """Symbolic arrays index, broadcast and compute as NumPy does on fractions."""
 
+import copy
+import pickle
 from decimal import Decimal
 from fractions import Fraction
 
@@ -53,6 +55,7 @@ def assigned(x):
         lambda x: np.where(PLAIN > 0, x, 1),
         lambda x: (PLAIN[0] * 1 < x) | ~(x != 0) & (PLAIN > -3),
         lambda x: np.all(x >= -1, axis=2) != (x > 1).any(-1),
+        lambda x: copy.deepcopy(x) - copy.copy(x)[0],
         assigned,
     ],
 )
@@ -120,6 +123,7 @@ def add_into_plain(x):
         (lambda x: x[:0].max(), "empty array"),
         (lambda x: np.array([x[0], x[1]]), "np.stack"),
         (lambda x: x[x.argmax()], "cannot be an index"),
+        (pickle.dumps, "cannot be pickled"),
         (add_into_plain, "a = a \\+ x"),
         (lambda x: FIRST(np.zeros(3)), "newise.variables"),
         (lambda x: FIRST(x[:2]), r"shape \[3\], not \[2\]"),

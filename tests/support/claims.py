@@ -34,14 +34,14 @@ class Example:
         variables = [newise.variables(**domain) for domain in self.domains]
         return variables, self.claim(FIRST, SECOND, *variables), self.given(*variables)
 
-    def at(self, values):
+    def at(self, values, run=None):
         """Whether these values violate the claim, and the networks' inputs and outputs there."""
         inputs, outputs = [], []
 
         def recorded(network):
             def call(x):
                 inputs.extend(x)
-                outputs.extend(made_up_outputs(network, x))
+                outputs.extend((run or made_up_outputs)(network, x))
                 return np.array(outputs[-3:])
 
             return call
