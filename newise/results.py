@@ -20,11 +20,14 @@ class Result:
     When `status` is "certified", `label` beats `target` (every other class, if that is None) at
     every point within `radius` of the input in `norm` and inside `clip`. The radius is in the
     input's own units: `mean` and `std` apply after the perturbation. Otherwise `radius` is 0.
+
+    With `per_feature`, `directions` or `perturb` the radius is on their variables, and a patch has
+    none. With `within` the claim is that no output moves further, and there are no classes.
     """
 
     index: int
-    label: int
-    predicted: int
+    label: int | None
+    predicted: int | None
     status: Status
     radius: float
     method: Method
@@ -52,6 +55,22 @@ class Result:
     """The seconds that branch and bound could run until, if it followed `method`."""
     counterexample: Floats | None = field(default=None, compare=False, repr=False)
     """With `attack`, the nearest point found that breaks the claim, in the model's input shape."""
+    per_feature: Stated = None
+    clip_lower: Stated = None
+    clip_upper: Stated = None
+    directions: Stated = None
+    perturb: tuple[str, ...] | None = None
+    within: Stated = None
+    attack_output: int | None = None
+    """With `within`, an output that has moved too far at `counterexample`."""
+    position: tuple[int, int] | None = None
+    """The top row and left column of a patch that is falsified, or else is not proved."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is about a class in a ball that only `clip` limits."""
+        terms = self.per_feature, self.clip_lower, self.clip_upper, self.directions, self.perturb
+        return not any((*terms, self.within))
 
 
 @dataclass(frozen=True, eq=False)

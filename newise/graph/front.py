@@ -11,6 +11,9 @@ from newise.graph.compound import maximum
 from newise.graph.network import Floats, Network, Shape
 from newise.graph.rounded import Constant
 
+PERTURBATION = "perturbation"
+"""The name of each layer that leads from the variables to the model's input."""
+
 
 def preceded(
     network: Network, builder: Builder, x: Tensor, replay: Callable[[Floats], Floats] | None
@@ -25,7 +28,7 @@ def scaled(shape: Shape, weights: Constant, centre: Floats) -> tuple[Builder, Te
     """centre + weights × t, both flat, where t has a variable for each weight that is not zero."""
     moves = weights.value != 0
     builder = Builder(shape if moves.all() else [int(moves.sum())])
-    builder.name = "perturbation"
+    builder.name = PERTURBATION
     spread = builder.index_map(builder.input, np.where(moves, moves.cumsum() - 1, -1))
     return builder, builder.scale(spread, weights, centre)
 
@@ -35,7 +38,7 @@ def combined(
 ) -> tuple[Builder, Tensor]:
     """centre + Σ tₖ dₖ, and then clipped. `directions` is [variables, inputs]."""
     builder = Builder(directions.shape[:1])
-    builder.name = "perturbation"
+    builder.name = PERTURBATION
     x = builder.dense(builder.input, directions.rearranged(np.transpose), centre)
     for limit, sign in zip(limits or (), (1.0, -1.0), strict=False):
         x = _held(builder, x, limit, sign)

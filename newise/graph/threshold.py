@@ -37,7 +37,7 @@ def exact_threshold(network: Network, threshold: Threshold | None) -> Fraction |
             return Fraction(1, 2)
         raise InputError(
             "the model has one output and no final sigmoid: give --threshold, "
-            "above which the class is 1 (0 for a logit), or use bounds"
+            "above which the class is 1 (0 for a logit), or use --within or bounds"
         )
     try:
         exact = Fraction(threshold.item() if isinstance(threshold, np.generic) else threshold)

@@ -5,30 +5,33 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from newise.decimals import DOWN
 from newise.engine import Engine, checks
 from newise.engine.arithmetic import standard_arithmetic
-from newise.engine.budget import Budget, OutOfTimeError
+from newise.engine.budget import UNLIMITED, Budget, OutOfTimeError
 from newise.engine.claims import Claims, rival_pairs
+from newise.engine.gpu import on_host
 from newise.engine.labels import given_labels
-from newise.engine.perturbation import stated_region
+from newise.engine.perturbation import stated, stated_region
 from newise.engine.regions import Regions
 from newise.engine.settings import Options, Settings, input_rows
 from newise.errors import InputError
 from newise.graph.network import Floats, Indices, Network
 from newise.graph.threshold import Threshold, exact_threshold, two_classes
-from newise.options import Method
-from newise.proofs.bracket import Bracket
-from newise.proofs.counterexamples import Counterexample, nearest_counterexamples
+from newise.graph.tolerance import output_of_class
+from newise.proofs.answers import Answer, Inquiry, Outcome
 from newise.proofs.methods import leads_at
-from newise.proofs.radius import largest_radii, prove, radius_caps
-from newise.results import Result, Status
+from newise.proofs.patches import PatchSearch
+from newise.proofs.views import Patches, View, views
+from newise.proofs.within import as_classes, checked_tolerances
+from newise.results import Result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -45,6 +48,7 @@ def certify(
     attack: bool = False,
     threshold: Threshold | None = None,
     timeout: float | None = None,
+    within: checks.Reals | None = None,
     **options: Unpack[Options],
 ) -> list[Result]:
     """Prove the largest radius within which each input keeps its label, or decide `eps`.
@@ -60,6 +64,9 @@ def certify(
 
     A model with one output has class 1 above `threshold`, which is 0.5 by default after a sigmoid.
     A float stands for its own exact value; a Fraction or Decimal states any other.
+
+    With `within`, one value or one for each output, there are no classes. The claim is instead that
+    each output stays within that much of its value at the input.
     """
     return list(
         iter_certify(
@@ -71,6 +78,7 @@ def certify(
             attack=attack,
             threshold=threshold,
             timeout=timeout,
+            within=within,
             **options,
         )
     )
@@ -87,6 +95,7 @@ def iter_certify(
     attack: bool = False,
     threshold: Threshold | None = None,
     timeout: float | None = None,
+    within: checks.Reals | None = None,
     first_index: int = 0,
     **options: Unpack[Options],
 ) -> Iterator[Result]:
@@ -94,25 +103,38 @@ def iter_certify(
 
     `first_index` numbers the first input, for a data set that is taken in parts.
     """
-    rows, labels = input_rows(network, inputs), given_labels(inputs, labels)
-    level = exact_threshold(network, threshold)
-    if level is not None:
-        network = two_classes(network, level)
+    rows, level, tolerances = input_rows(network, inputs), None, None
+    if within is not None:
+        if not (labels is None and target is None and threshold is None):
+            raise InputError("within is about values, so it takes no label, target or threshold")
+        tolerances = checked_tolerances(within, network)
+    else:
+        labels, level = given_labels(inputs, labels), exact_threshold(network, threshold)
+        network = network if level is None else two_classes(network, level)
     count, outputs = len(rows), network.output_size
+    settings, terms = Settings.of(network, rows, options), stated_region(options)
+    terms["within"] = stated(within, DOWN)
+    inquiry = Inquiry(
+        settings.methods,
+        searches=eps is None,
+        attack=attack or timeout is not None,
+        timeout=None if timeout is None else checks.seconds("timeout", timeout),
+        is_mapped=settings.perturbation.is_mapped,
+        samples=any(terms.values()),
+    )
     job = _Job(
-        Settings.of(network, rows, options),
+        settings,
+        inquiry,
         rows,
         None if labels is None else checks.classes("a label", labels, count, outputs),
         None if target is None else checks.classes("a target", target, count, outputs),
-        None if eps is None else checks.radii(eps, count),
-        attack or timeout is not None,
-        None if timeout is None else checks.seconds("timeout", timeout),
-        None if level is None else float(level),
+        settings.perturbation.radii(eps, rows.shape),
+        tolerances,
+        None if settings.perturbation.patch is None else Patches.of(settings),
+        terms | {"threshold": None if level is None else float(level)},
         first_index,
     )
-    if any(stated_region(options).values()):
-        raise InputError("only bounds takes this kind of region")
-    if timeout is not None and job.continued is None:
+    if timeout is not None and inquiry.continued is None:
         raise InputError(
             "a timeout continues the method optimized or quadratic, so one must be among them"
         )
@@ -120,43 +142,28 @@ def iter_certify(
     return job.results()
 
 
-class _Outcome(NamedTuple):
-    status: Status
-    radius: float = 0.0
-    capped: bool = False
-
-
-class _Proofs(NamedTuple):
-    """One method's work on the correctly classified inputs of a chunk."""
-
-    outcomes: list[_Outcome]
-    seconds: float
-    cut_short: bool
-
-
 @dataclass(frozen=True, eq=False)
 class _Job:
     settings: Settings
+    inquiry: Inquiry
     inputs: NDArray[Any]
     labels: Indices | None
     targets: Indices | None
     eps: Floats | None
-    attack: bool
-    timeout: float | None
-    threshold: float | None
+    tolerances: Floats | None
+    patches: Patches | None
+    terms: dict[str, Any]
+    """Fields that every result has."""
     first_index: int
-
-    @property
-    def continued(self) -> Method | None:
-        """The method that gets an input's spare time."""
-        tightest: tuple[Method, ...] = () if self.timeout is None else ("quadratic", "optimized")
-        return next((each for each in tightest if each in self.settings.methods), None)
 
     def refuse_own_targets(self) -> None:
         if self.targets is None:
             return
         for chunk in self._chunks():
-            labels = self._outputs(chunk).argmax(1) if self.labels is None else self.labels[chunk]
+            if self.labels is None:
+                labels = _outputs(self.settings.engine, self.inputs[chunk]).argmax(axis=1)
+            else:
+                labels = self.labels[chunk]
             for row in np.flatnonzero(labels == self.targets[chunk]):
                 index = self.first_index + chunk.start + row
                 raise InputError(
@@ -165,12 +172,14 @@ class _Job:
                 )
 
     def results(self) -> Iterator[Result]:
-        if self.timeout is not None:  # Loading SciPy would use up a short limit on the first input.
+        inquiry = self.inquiry
+        if inquiry.timeout is not None:  # Loading SciPy would use up a short limit.
             import_module("newise.proofs.quadratic")
         one_by_one = (slice(at, at + 1) for at in range(len(self.inputs)))
-        # Neither gains from a batch, and each input takes seconds that Ctrl-C should not lose.
-        is_slow = self.timeout is not None or "quadratic" in self.settings.methods
-        for chunk in one_by_one if is_slow else self._chunks():
+        # None gains from a batch, and each input takes seconds that Ctrl-C should not lose.
+        is_slow = inquiry.timeout is not None or "quadratic" in inquiry.methods or self.patches
+        has_own_network = inquiry.is_mapped or self.tolerances is not None
+        for chunk in one_by_one if is_slow or has_own_network else self._chunks():
             yield from self._certify(chunk)
 
     def _chunks(self) -> Iterator[slice]:
@@ -186,145 +195,90 @@ class _Job:
             if time.monotonic() - began < 0.25 and size < most:
                 size *= 2
 
-    def _outputs(self, chunk: slice) -> Floats:
-        """The float64 centres that the proofs are built on, so that both agree in a near tie."""
-        points = Regions.balls(self.inputs[chunk], 0.0, "inf", None)
-        return self.settings.engine.bound(points, "ibp").outputs
-
     def _certify(self, chunk: slice) -> list[Result]:
-        began, settings, engine = time.monotonic(), self.settings, self.settings.engine
-        outputs = self._outputs(chunk)
-        predicted = outputs.argmax(axis=1)
+        began, settings, inputs = time.monotonic(), self.settings, self.inputs[chunk]
+        timeout = self.inquiry.timeout
+        budget = UNLIMITED if timeout is None else Budget(began + timeout)
+        if self.tolerances is not None:
+            settings = as_classes(settings, _first(inputs), self.tolerances)
+        outputs = _outputs(settings.engine, inputs)
+        predicted = outputs.argmax(axis=1) if self.tolerances is None else np.zeros(1, np.int64)
         labels = predicted if self.labels is None else self.labels[chunk]
         targets = None if self.targets is None else self.targets[chunk]
-        eps = np.zeros(len(labels)) if self.eps is None else self.eps[chunk]
-        regions = Regions.balls(self.inputs[chunk], eps, settings.norm, settings.clip)
-        claims = Claims(regions, rival_pairs(labels, targets, engine.network.output_size))
-        if self.timeout is not None:
-            engine = engine.within(Budget(began + self.timeout))
-        refuted = _wrong_predictions(engine, regions, labels, predicted)
-        correct = np.flatnonzero(labels == predicted)
-        proofs = self._proofs(engine, claims.select(correct))
-        attacks: list[Counterexample | None] = [None] * len(labels)
-        if self.attack:  # After the proofs, so that under a timeout it takes no time from them.
-            with suppress(OutOfTimeError):
-                attacks = nearest_counterexamples(engine, claims, outputs)
-        own_seconds = sum(proofs[method].seconds for method in settings.methods)
-        shared_seconds = time.monotonic() - began - own_seconds
+        eps = None if self.eps is None else self.eps[chunk]
+        pairs = rival_pairs(labels, targets, outputs.shape[1])
+        refuted = _wrong_predictions(settings.engine.within(budget), inputs, labels, predicted)
 
-        results = []
-        for method in settings.methods:
-            began, proof, nearest = time.monotonic(), proofs[method], attacks
-            outcomes = refuted | dict(zip(correct.tolist(), proof.outcomes, strict=True))
-            if method == self.continued and len(correct):
-                outcomes[0], found = self._spend_rest(engine, claims, _best(proofs), attacks[0])
-                nearest = [found]
-            timeout = self.timeout if method == self.continued or proof.cut_short else None
-            seconds = (shared_seconds + proof.seconds + time.monotonic() - began) / len(labels)
-            for row, found in enumerate(nearest):
-                result = Result(
-                    index=self.first_index + chunk.start + row,
-                    label=int(labels[row]),
-                    predicted=int(predicted[row]),
-                    method=method,
-                    norm=settings.norm,
-                    seconds=seconds,
-                    eps=None if self.eps is None else float(eps[row]),
-                    target=None if targets is None else int(targets[row]),
-                    clip=settings.clip,
-                    mean=settings.mean,
-                    std=settings.std,
-                    precision=settings.precision,
-                    threshold=self.threshold,
-                    timeout=timeout,
-                    **outcomes[row]._asdict(),
-                )
-                results.append(result if found is None else self._bracketed(result, found))
+        answers: Iterable[Answer]
+        if self.patches is None:
+            [view] = views(settings, inputs, eps, len(inputs))
+            engine, claims = view.engine.within(budget), Claims(view.regions, pairs)
+            answers = self.inquiry.of_balls(engine, claims, outputs, refuted, began)
+        else:
+            view, engine = None, settings.engine.within(budget)
+            search = PatchSearch(engine, self.patches, _first(inputs), pairs)
+            answers = self.inquiry.of_patch(search, refuted.get(0), began)
+
+        def of_row(classes: Indices | None, row: int) -> Any:
+            return None if classes is None or self.tolerances is not None else int(classes[row])
+
+        results = [
+            Result(
+                index=self.first_index + chunk.start + answer.row,
+                label=of_row(labels, answer.row),
+                predicted=of_row(predicted, answer.row),
+                target=of_row(targets, answer.row),
+                eps=None if eps is None else float(eps[answer.row]),
+                method=answer.method,
+                seconds=answer.seconds,
+                timeout=answer.timeout,
+                position=answer.position,
+                norm=settings.norm,
+                clip=settings.clip,
+                mean=settings.mean,
+                std=settings.std,
+                precision=settings.precision,
+                **answer.outcome._asdict(),
+                **self._attack_fields(answer, view),
+                **self.terms,
+            )
+            for answer in answers
+        ]
         return sorted(results, key=lambda result: result.index)
 
-    def _proofs(self, engine: Engine, claims: Claims) -> dict[Method, _Proofs]:
-        methods: Iterable[Method] = self.settings.methods
-        if self.timeout is not None:
-            # The quickest comes first, so that there is something to report at the deadline.
-            turns: tuple[Method, ...] = ("ibp", *methods)
-            methods = sorted(dict.fromkeys(turns), key=lambda method: method == self.continued)
-        proofs: dict[Method, _Proofs] = {}
-        for method in methods:
-            began = time.monotonic()
-            if method != self.continued:
-                outcomes = self._outcomes(engine, claims, method)
-            elif self._is_decided(proofs) or "optimized" in proofs:
-                outcomes = [_best(proofs)] if len(claims) else []
-            else:
-                outcomes = self._outcomes(engine, claims, "optimized")
-            proofs[method] = _Proofs(
-                outcomes, time.monotonic() - began, not engine.budget.seconds_left
-            )
-        return proofs
+    def _attack_fields(self, answer: Answer, view: View | None) -> dict[str, Any]:
+        """A patch has no view, and no radius."""
+        if (found := answer.counterexample) is None:
+            return {}
+        point = found.point if view is None else view.model_input(found.point)
+        fields = {
+            "counterexample": point.reshape(self.settings.engine.network.input_shape),
+            "attack_radius": None if view is None else found.radius,
+        }
+        if self.tolerances is None:
+            return fields | {"attack_class": found.rival}
+        return fields | {"attack_output": int(output_of_class(self.tolerances)[found.rival])}
 
-    def _is_decided(self, proofs: dict[Method, _Proofs]) -> bool:
-        """Whether the one input under a timeout needs no more of its time."""
-        found = (outcome.status for proof in proofs.values() for outcome in proof.outcomes)
-        return self.timeout is not None and self.eps is not None and "certified" in found
 
-    def _outcomes(self, engine: Engine, claims: Claims, method: Method) -> list[_Outcome]:
-        if self.eps is not None:
-            proved = prove(engine, claims, method)
-            return [
-                _Outcome("certified", float(radius)) if passed else _Outcome("unknown")
-                for passed, radius in zip(proved, claims.regions.radii, strict=True)
-            ]
-        return [
-            _Outcome("unknown")
-            if search.proved is None
-            else _Outcome("certified", search.proved, search.proved == search.cap)
-            for search in largest_radii(engine, claims, method)
-        ]
+def _first(inputs: NDArray[Any]) -> Floats:
+    return np.asarray(on_host(inputs)[0], np.float64)
 
-    def _spend_rest(
-        self, engine: Engine, claim: Claims, known: _Outcome, found: Counterexample | None
-    ) -> tuple[_Outcome, Counterexample | None]:
-        budget, regions = engine.budget, claim.regions.on_host()
-        proved = known.radius if known.status == "certified" else None
-        bracket, cap = Bracket(Claims(regions, claim.pairs), proved, found), radius_caps(regions)[0]
-        with suppress(OutOfTimeError):
-            budget.check()
-            if self.eps is None:
-                bracket.raise_radius(engine.on_cpu(), float(cap))
-            elif proved is None and regions.radii[0] < bracket.broken:
-                bracket.decide(engine.on_cpu(), float(regions.radii[0]))
-        if bracket.proved is not None:
-            capped = self.eps is None and bool(bracket.proved == cap)
-            known = _Outcome("certified", bracket.proved, capped)
-        return known, bracket.counterexample
 
-    def _bracketed(self, result: Result, found: Counterexample) -> Result:
-        within = result.eps is not None and found.radius <= result.eps
-        return replace(
-            result,
-            status="falsified" if within and result.status == "unknown" else result.status,
-            attack_radius=found.radius,
-            attack_class=found.rival,
-            counterexample=found.point.reshape(self.settings.engine.network.input_shape),
-        )
+def _outputs(engine: Engine, inputs: NDArray[Any]) -> Floats:
+    """The float64 centres that the proofs are built on, so that both agree in a near tie."""
+    return engine.bound(Regions.balls(inputs, 0.0, "inf", None), "ibp").outputs
 
 
 def _wrong_predictions(
-    engine: Engine, regions: Regions, labels: Indices, predicted: Indices
-) -> dict[int, _Outcome]:
+    engine: Engine, inputs: NDArray[Any], labels: Indices, predicted: Indices
+) -> dict[int, Outcome]:
     rows = np.flatnonzero(labels != predicted)
     upsets = rival_pairs(predicted[rows], labels[rows], engine.network.output_size)
     leads = np.zeros(len(rows))
     with suppress(OutOfTimeError):
-        leads = leads_at(engine, regions.centres[rows], upsets)[:, 0]
+        leads = leads_at(engine, inputs[rows].astype(np.float64), upsets)[:, 0]
     # Without a proved lead, there is a tie, rounding decided the prediction, or the time ran out.
     return {
-        row: _Outcome("misclassified" if lead > 0 else "unknown")
+        row: Outcome("misclassified" if lead > 0 else "unknown")
         for row, lead in zip(rows.tolist(), leads, strict=True)
     }
-
-
-def _best(proofs: dict[Method, _Proofs]) -> _Outcome:
-    """For one input. Every method backs `optimized`, also where it had no time to consult them."""
-    outcomes = (proof.outcomes[0] for proof in proofs.values())
-    return max(outcomes, key=lambda outcome: (outcome.status == "certified", outcome.radius))

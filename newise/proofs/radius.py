@@ -17,6 +17,7 @@ from newise.engine.budget import OutOfTimeError
 from newise.engine.claims import Claims
 from newise.engine.gpu import on_host
 from newise.engine.regions import Regions
+from newise.graph.front import PERTURBATION
 from newise.graph.network import (
     Activation,
     Convolution,
@@ -154,7 +155,8 @@ def starting_radius(engine: Engine, norm: Norm) -> float:
     known = _starts.setdefault(engine.network, {})
     if norm not in known:
         nodes = engine.network.nodes
-        layer = next((n for n in nodes if isinstance(n.operation, Dense | Convolution)), nodes[0])
+        layers = (node for node in nodes if isinstance(node.operation, Dense | Convolution))
+        layer = next((node for node in layers if node.name != PERTURBATION), nodes[0])
         first = sum(node.size for node in nodes[: nodes.index(layer)])
         unit = Regions(np.zeros((1, nodes[0].size)), np.ones(1), norm)
         found = engine.bound(unit, "ibp", ranges="every_node")

@@ -81,7 +81,9 @@ def united(
 class Patches:
     """Every place of a patch inside the image, numbered row by row."""
 
-    features: Indices  # [rows, columns, ...]: those under the patch at each place
+    order: Indices
+    """The feature of each [row, column, channel]."""
+    size: tuple[int, int]
     limits: tuple[Floats, Floats]
 
     @staticmethod
@@ -97,18 +99,27 @@ class Patches:
         if any(np.greater(change.patch, order.shape[:2])):
             sizes = ("x".join(map(str, each)) for each in (change.patch, order.shape[:2]))
             raise InputError("a patch of {} does not fit an image of {}".format(*sizes))
-        windows = sliding_window_view(order, (*change.patch, order.shape[2]))
-        return Patches(windows, change.limits)
+        return Patches(order, change.patch, change.limits)
+
+    @property
+    def _features(self) -> Indices:
+        """[rows, columns, ...]: those under the patch at each place."""
+        return sliding_window_view(self.order, (*self.size, self.order.shape[2]))
 
     def __len__(self) -> int:
-        return int(self.features.shape[0] * self.features.shape[1])
+        return int(self._features.shape[0] * self._features.shape[1])
 
     def position(self, place: int) -> tuple[int, int]:
         """The row and the column of the patch's top left pixel."""
-        return divmod(place, int(self.features.shape[1]))
+        return divmod(place, int(self._features.shape[1]))
+
+    def sums(self, values: Floats) -> Floats:
+        """For each place, the sum of the features' values under the patch."""
+        windows = sliding_window_view(values[self.order].sum(axis=2), self.size)
+        return np.asarray(windows.sum(axis=(2, 3)).ravel())
 
     def boxes(self, centre: Floats, places: Indices) -> Regions:
-        free = self.features[np.divmod(places, self.features.shape[1])].reshape(len(places), -1)
+        free = self._features[np.divmod(places, self._features.shape[1])].reshape(len(places), -1)
         lower, upper = np.tile(centre, (2, len(places), 1))
         for ends, limit in zip((lower, upper), self.limits, strict=True):
             np.put_along_axis(ends, free, limit[free], axis=1)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from newise.engine.perturbation import stated, stated_region
 from newise.graph.digest import DIGEST_DIGITS, digest, model_digest
 from newise.runs.run import Run
 
@@ -20,9 +21,10 @@ _DIGESTS = {
 
 def identity(run: Run) -> dict[str, Any]:
     """Settings that are off are left out, so that older files agree about newer settings."""
+    terms = stated_region(run.keywords) | {"within": stated(run.keywords.get("within"))}
     settings = {
         name: value
-        for name, value in run.keywords.items()
+        for name, value in {**run.keywords, **terms}.items()
         if name not in _NO_EFFECT and value is not None and value is not False
     }
     return {

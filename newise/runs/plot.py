@@ -18,9 +18,14 @@ _SHOWN_SHARE = 0.98  # of the radii, so that one capped search does not flatten 
 
 
 def accuracy_figure(
-    summaries: Mapping[str, Summary], attacked: bool, norm: str, eps: float | None, model: str = ""
+    summaries: Mapping[str, Summary],
+    attacked: bool,
+    measure: str,
+    eps: float | None,
+    model: str = "",
+    noun: str = "accuracy",
 ) -> Figure:
-    """`summaries` is by method. Beyond `eps`, if that is given, nothing was tried."""
+    """`summaries` is by method, and `measure` names the radius. Beyond `eps`, nothing was tried."""
     from matplotlib.figure import Figure
 
     first = next(iter(summaries.values()))
@@ -42,9 +47,9 @@ def accuracy_figure(
     if attacked:
         wrong = first.count - first.correct  # They come first, at the distance 0.
         curve(first.broken[wrong:], first.correct, "under attack", "k--")
-    axes.set(xlim=(0, end), ylim=(0, 102), xlabel=f"distance ε ({norm} norm)")
-    axes.set_ylabel(f"accuracy over {first.count:,} inputs, %")
+    axes.set(xlim=(0, end), ylim=(0, 102), xlabel=measure)
+    axes.set_ylabel(f"{noun} over {first.count:,} inputs, %")
     axes.grid(alpha=0.3)
     axes.legend(loc="best" if first.count < 1000 else "upper right")
-    add_title(figure, "Certified accuracy" + " and accuracy under attack" * attacked, model)
+    add_title(figure, f"Certified {noun}" + f" and {noun} under attack" * attacked, model)
     return figure

@@ -49,7 +49,8 @@ class Run:
     @staticmethod
     def checked(network: Network, inputs: Inputs, labels: ArrayLike | None, **keywords: Any) -> Run:
         """Reads every input once, since mending a bad one later would forfeit the stored work."""
-        keywords["threshold"] = exact_threshold(network, keywords.get("threshold"))
+        if keywords.get("within") is None:
+            keywords["threshold"] = exact_threshold(network, keywords.get("threshold"))
         if labels is not None:
             labels = checks.classes("a label", labels, len(inputs), max(network.output_size, 2))
         run = Run(network, inputs, labels, keywords)

@@ -20,8 +20,11 @@ from newise.runs.lines import Csv, JsonLines, layout_of
 from newise.runs.records import to_record, to_result
 from newise.runs.run import Run
 
-FORMAT_VERSION = 1
-"""Adding a key keeps the version. Changing what one means raises it, and still reads the old."""
+FORMAT_VERSION = 2
+"""Adding a key keeps the version. Changing what one means raises it, and still reads the old.
+
+Version 2 has other regions and claims. A plain result stays version 1, which every release reads.
+"""
 
 _LONGEST_LINE = 2**20
 _NEEDED = ("model_digest", "inputs_digest", "labels_digest", "settings")
@@ -64,7 +67,7 @@ class ResultFile:
 
     def add(self, result: Result) -> None:
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if result.is_plain else FORMAT_VERSION,
             **to_record(result),
             "newise_version": newise.__version__,
             **self._identity,
@@ -156,6 +159,7 @@ def _checked(record: dict[str, Any], path: str | os.PathLike[str]) -> Result:
         raise InputError(f"{path} has format version {version}, which needs a later newise")
     result = to_result(record)
     radii = result.radius, result.attack_radius or 0.0
+    classes = result.label, result.predicted
     if not (
         version >= 1
         and all(key in record for key in _NEEDED)
@@ -163,7 +167,9 @@ def _checked(record: dict[str, Any], path: str | os.PathLike[str]) -> Result:
         and result.status in get_args(Status)
         and result.norm in NORMS
         and isinstance(result.capped, bool)
-        and all(type(each) is int for each in (result.index, result.label, result.predicted))
+        and type(result.index) is int
+        and all((type(each) is int) != bool(result.within) for each in classes)
+        and result.is_plain == (version == 1)
         and all(0 <= radius < math.inf for radius in radii)
         and result.seconds >= 0
     ):

@@ -22,11 +22,13 @@ class Summary:
     def add(self, result: Result) -> None:
         correct = result.label == result.predicted
         broken = np.inf if result.attack_radius is None else result.attack_radius
+        if result.status == "falsified" and result.attack_radius is None:  # A patch has no radius.
+            broken = 0
         self._proved[self.count] = result.radius if result.status == "certified" else -np.inf
         self._broken[self.count] = broken if correct else 0
         self.count += 1
         self.correct += correct
-        self.attacked += result.attack_radius is not None
+        self.attacked += broken < np.inf
         self.capped += result.capped
         self.statuses[result.status] += 1
 

@@ -31,6 +31,7 @@ def passes(monkeypatch, lines_only):
     monkeypatch.setattr(Engine, "_pass", timed_pass)
     monkeypatch.setattr("newise.engine.budget.time", clock)
     monkeypatch.setattr("newise.proofs.certify.time", clock)
+    monkeypatch.setattr("newise.proofs.answers.time", clock)
     monkeypatch.setattr("newise.proofs.certify.Budget", lambda deadline: Budget(deadline, 0))
     return made
 

@@ -165,3 +165,13 @@ def test_an_unreachable_scheduler_is_named(capsys):
         assert f"no Dask scheduler answered at {address}" in refusal(capsys, *words, address)
         assert "cannot use" in refusal(capsys, *words, f"nonsense://{address}")
     assert not Path("out.csv").exists()
+
+
+def test_regions_and_tolerances_reach_the_workers(capsys, cluster):
+    np.save("inputs.npy", np.load("inputs.npy")[:8])
+    np.save("directions.npy", np.eye(6)[:3])
+    words = *FILES, "--directions", "directions.npy", "--clip-upper", 1, "--within", 0.1, "--attack"
+    cluster.add_worker()
+    assert certify(capsys, *words, "--output", "local.csv")[0] == 0
+    assert certify(capsys, *words, "--output", "out.csv", "--scheduler", cluster.address)[0] == 0
+    assert timeless("out.csv") == timeless("local.csv")

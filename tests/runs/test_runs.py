@@ -118,7 +118,7 @@ def test_the_plot(capsys):
     summary = Summary(10)
     for result in newise.certify(newise.load(FILES[0]), np.load(FILES[1]), labels=0, attack=True):
         summary.add(result)
-    (axes,) = accuracy_figure({"optimized": summary}, True, "L2", None).axes
+    (axes,) = accuracy_figure({"optimized": summary}, True, "distance ε (L2 norm)", None).axes
     assert len(axes.lines) == 2
     for radii, accuracy in (line.get_data() for line in axes.lines):
         steps = np.searchsorted(radii, [0.5, 2.5, 8.5, 9.5]) - 1

@@ -6,6 +6,7 @@ from newise.cli.flags.inputs import add_labels
 from newise.cli.flags.model import add_threshold
 from newise.cli.flags.numbers import parse_nearest, parse_radius, parse_share
 from newise.cli.flags.proof import add_proof_options
+from newise.cli.flags.region import StoreValuesOrFile
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -15,6 +16,13 @@ def add_options(parser: ArgumentParser) -> None:
         "--target", type=int, metavar="N", help="prove against this class only (default: all)"
     )
     add_threshold(classes)
+    parser.add_argument_group("values, in place of classes").add_argument(
+        "--within",
+        action=StoreValuesOrFile,
+        nargs="+",
+        metavar="D",
+        help="prove that each output stays within D of its value at the input; one, or one each",
+    )
     attack = parser.add_argument_group("counterexamples")
     attack.add_argument(
         "--attack", action="store_true", help="also find the nearest point that changes the answer"

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
-from newise.cli.output.region import conditions
+from newise.cli.certify.explanation import explanation
+from newise.cli.flags.region import has_patch
 from newise.cli.output.terminal import Side, print_sentence, print_table
 from newise.cli.output.text import distance_text, exact_text, share_text
 from newise.decimals import DOWN, UP, to_text
+from newise.engine.perturbation import perturbations_named
 from newise.results import Result
 from newise.runs.run import Run
 from newise.runs.summary import Summary
@@ -26,6 +28,10 @@ class Report:
         self._radii = {radius: exact_text(radius) for radius in sorted(arguments.radii)}
         if arguments.eps is not None:
             self._radii = {Fraction(arguments.eps): to_text(arguments.eps, DOWN)}
+        self._of_patch = has_patch(arguments)
+        if patch := perturbations_named(arguments.perturb)[1]:
+            self._radii = {Fraction(0): "{}x{}".format(*patch)}
+        self.noun = "accuracy" if arguments.within is None else "share"
 
     def add(self, result: Result) -> None:
         self.summaries[result.method].add(result)
@@ -42,7 +48,7 @@ class Report:
             self._print_rows(done)
         if total > 1:
             self._print_summary()
-        for sentence in _explanation(summaries, self._arguments, self._job):
+        for sentence in explanation(summaries, self._arguments, self._job):
             print_sentence(sentence)
         if done < total:
             advice = "" if output is None else f" Add --resume to continue {output}."
@@ -60,11 +66,14 @@ class Report:
         radius, total = max(self._radii), len(self._job.inputs)
         count = max(summary.certified_at(radius) for summary in self.summaries.values())
         passed = count >= required * total
-        caveats = " Without labels, each prediction is taken as right." * (self._job.labels is None)
+        unlabelled = self._job.labels is None and self._arguments.within is None
+        caveats = " Without labels, each prediction is taken as right." * unlabelled
+        place = "for a patch of" if self._of_patch else "at"
         if self._arguments.target is not None:
             caveats += f" Only class {self._arguments.target} was ruled out."
         return passed, (
-            f"Certified accuracy at {self._radii[radius]} is {share_text(count, total, DOWN)}, "
+            f"Certified {self.noun} {place} {self._radii[radius]} is "
+            f"{share_text(count, total, DOWN)}, "
             f"which {'meets' if passed else 'is below'} the required {exact_text(100 * required)}%."
             + caveats
         )
@@ -73,7 +82,7 @@ class Report:
         methods = len(self.summaries)
         groups = (self._listed[at * methods : (at + 1) * methods] for at in range(inputs))
         rows = [_row(group, self._arguments) for group in groups]
-        numeric = ("input", "label", "predicted", "rival", "seconds")
+        numeric = ("input", "label", "predicted", "rival", "output", "seconds")
         sides: dict[str, Side] = {name: "right" if name in numeric else "left" for name in rows[0]}
         print_table(sides, (list(row.values()) for row in rows))
 
@@ -81,18 +90,18 @@ class Report:
         summaries = list(self.summaries.values())
         first, several = summaries[0], len(summaries) > 1
         if self._radii:
-            columns: dict[str, Side] = {"radius": "left"}
+            columns: dict[str, Side] = {"patch" if self._of_patch else "radius": "left"}
             for method in self.summaries:
-                columns[f"{method} " * several + "certified accuracy"] = "right"
+                columns[f"{method} " * several + f"certified {self.noun}"] = "right"
             if self._arguments.attack:
                 columns["under attack"] = "right"
             print_table(columns, map(self._accuracies, self._radii))
-        if self._job.labels is None:
+        if self._job.labels is not None:
+            print_sentence(f"Clean accuracy: {share_text(first.correct, first.count, DOWN)}.")
+        elif self._arguments.within is None:
             print_sentence(
                 "Without labels there is no clean accuracy: each prediction is taken as right."
             )
-        else:
-            print_sentence(f"Clean accuracy: {share_text(first.correct, first.count, DOWN)}.")
         for method, summary in self.summaries.items():
             print_sentence(f"{method}: " * several + _tally(summary, self._arguments))
 
@@ -106,29 +115,40 @@ class Report:
 
 def caption(result: Result) -> list[str]:
     """The lines beside an input in the picture of --save-attack."""
-    lines = [f"label {result.label}, predicted {result.predicted}"]
-    if result.attack_radius is not None:
+    lines = [] if result.within else [f"label {result.label}, predicted {result.predicted}"]
+    if result.attack_class is not None:
         lines.append(f"counterexample: class {result.attack_class} beats the label")
-        lines.append(distance_text(result.attack_radius, result.norm))
+    if result.attack_output is not None:
+        lines.append(f"counterexample: output {result.attack_output} moves too far")
+    if result.attack_radius is not None:
+        is_mapped = result.per_feature or result.directions or result.perturb
+        lines.append(distance_text(result.attack_radius, result.norm) + " in t" * bool(is_mapped))
+    if result.position is not None:
+        lines.append("patch at row {}, column {}".format(*result.position))
     return lines
 
 
 def _row(results: Sequence[Result], arguments: Namespace) -> dict[str, object]:
-    first = results[0]
+    first, of_patch = results[0], has_patch(arguments)
     row: dict[str, object] = {"input": first.index}
     if first.name is not None:
         row["name"] = first.name
-    row |= {"label": first.label, "predicted": first.predicted}
-    if len(results) == 1:
-        row |= {"status": first.status, "radius": _radius(first) or "-"}
+    if arguments.within is None:
+        row |= {"label": first.label, "predicted": first.predicted}
+    if len(results) > 1:
+        searched = arguments.eps is None and not of_patch
+        row |= {each.method: (searched and _radius(each)) or each.status for each in results}
     else:
-        row |= {
-            each.method: (each.eps is None and _radius(each)) or each.status for each in results
-        }
+        row |= {"status": first.status} | ({} if of_patch else {"radius": _radius(first)})
+    if of_patch:
+        first = max(results, key=lambda each: (each.status == "falsified", bool(each.position)))
+        row["position"] = first.position and "{}, {}".format(*first.position)
+    elif arguments.attack:
+        row["attack"] = None if first.attack_radius is None else to_text(first.attack_radius, UP)
     if arguments.attack:
-        row["attack"] = "-" if first.attack_radius is None else to_text(first.attack_radius, UP)
-        row["rival"] = "-" if first.attack_class is None else first.attack_class
-    return row | {"seconds": " ".join(f"{each.seconds:.3f}" for each in results)}
+        row |= {"output": first.attack_output} if first.within else {"rival": first.attack_class}
+    row["seconds"] = " ".join(f"{each.seconds:.3f}" for each in results)
+    return {name: "-" if cell is None else cell for name, cell in row.items()}
 
 
 def _radius(result: Result) -> str | None:
@@ -140,49 +160,7 @@ def _radius(result: Result) -> str | None:
 def _tally(summary: Summary, arguments: Namespace) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in summary.statuses.most_common())
     tally = f"{summary.count:,} inputs: {counts}."
-    if arguments.eps is None and (quartiles := summary.quartiles()):
+    if arguments.eps is None and not has_patch(arguments) and (quartiles := summary.quartiles()):
         low, median, high = (to_text(radius, DOWN) for radius in quartiles)
         tally += f" Median certified radius: {median}. Quartiles: {low} and {high}."
     return tally
-
-
-def _explanation(summaries: Sequence[Summary], arguments: Namespace, job: Run) -> Iterator[str]:
-    statuses = {status for summary in summaries for status in summary.statuses}
-    inputs, attacked, network = summaries[0].count, summaries[0].attacked, job.network
-    rival = "every other class" if arguments.target is None else f"class {arguments.target}"
-    radius = "the radius" if arguments.eps is None else to_text(arguments.eps, DOWN)
-    claim = f"the label beats {rival} at every point within {radius} of"
-    terms = conditions(arguments)
-    if "certified" in statuses:
-        subject = "the input" if inputs == 1 else "each certified input"
-        yield f"Proved: {claim} {subject} ({terms})."
-    else:
-        yield f"Not proved: that {claim} {'the' if inputs == 1 else 'any'} input ({terms})."
-    if arguments.timeout is not None:
-        yield f"Each input had up to {arguments.timeout:g} s, and more time may prove more."
-    if network.head is not None:
-        yield f"The proof compares logits, whose order the final {network.head} keeps."
-    if (threshold := job.keywords["threshold"]) is not None:
-        default = ", the default after a sigmoid; see --threshold" * (arguments.threshold is None)
-        yield f"The model has one output, and class 1 is above {exact_text(threshold)}{default}."
-    if "misclassified" in statuses:
-        yield "Misclassified: the network predicts another class at the input itself."
-    if "falsified" in statuses:
-        yield f"Falsified: a point within {to_text(arguments.eps, UP)} changes the answer."
-    if "unknown" in statuses:
-        timed = arguments.timeout is not None
-        cause = "the time ran out, or " * timed + "the bounds are too loose to decide"
-        advice = "" if timed or arguments.eps is None else "; --timeout may decide it"
-        yield f"Unknown: {cause}, so the claim may be true{advice}."
-        if not timed and arguments.eps is None and arguments.precision == "float32":
-            yield "No radius at all points to a tie, or to huge values: try --precision float64."
-    if attacked:
-        evidence = "as onnxruntime confirms" if network.replay else "in exact arithmetic"
-        yield (
-            f"Attack: at this distance the rival beats the label, {evidence}, "
-            "so the true radius is no larger."
-        )
-    if arguments.attack and attacked < inputs:
-        yield "Where the attack found no counterexample ('-'), that proves nothing."
-    if any(summary.capped for summary in summaries):
-        yield "Capped: the search stopped at its limit; the true radius may be larger, or infinite."

@@ -13,11 +13,12 @@ from pathlib import Path
 from newise.cli.certify.report import Report, caption
 from newise.cli.flags.inputs import labels_from, open_model_and_inputs
 from newise.cli.flags.proof import engine_options
+from newise.cli.flags.region import has_patch, values_of
 from newise.cli.output.jsonlines import print_record
 from newise.cli.output.progress import announce_long_work, progress_bar
+from newise.cli.output.region import radius_name
 from newise.cli.output.status import GATE_FAILED
 from newise.cli.output.terminal import print_sentence
-from newise.cli.output.text import NORM_NAMES
 from newise.errors import InputError, require
 from newise.formats.counterexamples import CounterexampleFile
 from newise.formats.writing import save_plot
@@ -53,10 +54,10 @@ def run(arguments: Namespace) -> int:
     if arguments.plot is not None:
         from newise.runs.plot import accuracy_figure
 
-        terms = arguments.attack, NORM_NAMES[arguments.norm], arguments.eps
+        terms = arguments.attack, radius_name(arguments), arguments.eps
         model = Path(arguments.model).name
-        save_plot(arguments.plot, accuracy_figure(report.summaries, *terms, model))
-        notes.append(f"{arguments.plot} shows accuracy against the radius.")
+        save_plot(arguments.plot, accuracy_figure(report.summaries, *terms, model, report.noun))
+        notes.append(f"{arguments.plot} shows {report.noun} against the radius.")
     passed, verdict = report.gate()
     if passed and verdict:
         notes.append(verdict)
@@ -71,7 +72,10 @@ def run(arguments: Namespace) -> int:
 def _job(arguments: Namespace) -> Run:
     network, inputs = open_model_and_inputs(arguments)
     keywords = engine_options(arguments) | {name: getattr(arguments, name) for name in KEYWORDS}
-    return Run.checked(network, inputs, labels_from(arguments, inputs), **keywords)
+    keywords["within"] = values_of(arguments, "within")
+    # A table's own labels are no classes to a claim about values, and may not be whole numbers.
+    labels = labels_from(arguments, inputs) if arguments.within is None else None
+    return Run.checked(network, inputs, labels, **keywords)
 
 
 def _results(job: Run, arguments: Namespace) -> Generator[Result, None, None]:
@@ -116,7 +120,15 @@ def _check_flags(arguments: Namespace) -> None:
         raise InputError("--save-attack cannot be resumed: stored results do not hold the points")
     if arguments.radii and arguments.eps is not None:
         raise InputError("--eps decides one radius only; leave it out to report on --radii")
-    if arguments.require_accuracy is not None and arguments.eps is None and not arguments.radii:
+    if arguments.within is not None and (arguments.label, arguments.labels) != (None, None):
+        raise InputError("--within is about values, so it takes no labels")
+    if has_patch(arguments):
+        arguments.attack = True
+        if arguments.radii or arguments.plot is not None:
+            raise InputError(
+                "a patch has no radius for --radii or --plot; the summary has its share"
+            )
+    elif arguments.require_accuracy is not None and arguments.eps is None and not arguments.radii:
         raise InputError("--require-accuracy needs a radius: give --eps or --radii")
     if arguments.scheduler is not None:
         require("distributed", "cluster", "--scheduler")

@@ -17,6 +17,7 @@ from newise.options import LIGHTING, NORMS
 
 _ROUNDING: dict[str, Callable[[Fraction], float]] = {
     "per_feature": float,  # Proofs cover every number that rounds to it.
+    "within": float,
     "clip_lower": lambda exact: to_double(exact, DOWN),
     "clip_upper": lambda exact: to_double(exact, UP),
 }
@@ -102,21 +103,22 @@ def region_keywords(arguments: Namespace) -> dict[str, Any]:
     """The region as the API takes it. This reads the files that the flags name."""
     from newise.engine.perturbation import ARRAY_KEYWORDS
 
-    names = ("eps", "norm", "clip", "mean", "std", "perturb", *ARRAY_KEYWORDS)
+    names = ("eps", "norm", "clip", "mean", "std", "perturb")
     keywords = {name: getattr(arguments, name) for name in names}
-    for name in ARRAY_KEYWORDS:
-        if isinstance(keywords[name], str):
-            keywords[name] = _read(arguments, name)
+    keywords |= {name: values_of(arguments, name) for name in ARRAY_KEYWORDS}
     return keywords | {"model_layout": arguments.model_layout if has_patch(arguments) else None}
 
 
-def _read(arguments: Namespace, name: str) -> Any:
+def values_of(arguments: Namespace, name: str) -> Any:
+    """Those that a flag lists, or those in the file that it names."""
     import numpy as np
 
     from newise.formats.inputs.values import read_values
 
+    if not isinstance(given := getattr(arguments, name), str):
+        return given
     try:
-        values, reading = read_values(getattr(arguments, name))
+        values, reading = read_values(given)
     except InputError as error:
         raise InputError(f"--{name.replace('_', '-')}: {error}") from None
     if reading is not None:
