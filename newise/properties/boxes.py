@@ -121,7 +121,7 @@ class Box:
         rows += (_row(bound) for bound in self.bounds() if bound.at in used)
         if maximum({}, rows) == -math.inf:
             return False
-        are_many = len(list(self.missing(inputs))) > _FEW_PROGRAMS
+        are_many = 2 * inputs - sum(map(len, self.ends)) > _FEW_PROGRAMS
         for at, is_upper in self.missing(inputs):
             sign = 1 if is_upper else -1
             end = maximum({at: Fraction(sign)}, rows, _MOST_WORK) if at in used else math.inf

@@ -47,7 +47,6 @@ Formula: TypeAlias = Bound | Condition | AllOf | AnyOf
 OPPOSITES = {"<=": ">", ">": "<=", ">=": "<", "<": ">=", "=": "distinct", "distinct": "="}
 """Each comparison, and the one that holds exactly where it does not."""
 
-_TENS = [10**power for power in range(64)]
 _ZERO, _ONE = Fraction(0), Fraction(1)
 
 
@@ -65,15 +64,7 @@ def variable(is_output: bool, at: int) -> Polynomial:
 
 
 def number(lexeme: str) -> Polynomial:
-    return {None: value} if (value := exact(lexeme)) else {}
-
-
-def exact(lexeme: str) -> Fraction:
-    """The decimal's value."""
-    whole, _, part = lexeme.partition(".")
-    is_plain = part.isdigit() and whole.removeprefix("-").isdigit() and lexeme.isascii()
-    if is_plain and len(lexeme) < len(_TENS):  # Nearly all of a file.
-        return fraction(int(whole + part), _TENS[len(part)])
+    """The decimal's exact value."""
     match = _NUMBER.fullmatch(lexeme)
     if match is None:
         raise InputError(f"{quoted(lexeme)} is not a declared variable or a number such as -0.5")
@@ -81,7 +72,8 @@ def exact(lexeme: str) -> Fraction:
         raise InputError(f"a number is longer than the limit of {LONGEST_NUMBER} characters")
     if match[1] and abs(int(match[1])) > LARGEST_EXPONENT:
         raise InputError(f"{quoted(lexeme)} has an exponent past the limit of {LARGEST_EXPONENT}")
-    return fraction(*Decimal(lexeme).as_integer_ratio())
+    value = fraction(*Decimal(lexeme).as_integer_ratio())
+    return {None: value} if value else {}
 
 
 def arithmetic(operator: str, operands: Sequence[Polynomial]) -> Polynomial:

@@ -150,6 +150,7 @@ def _sizes(branches: list[_Branch]) -> tuple[int, int, int, int]:
     """How many branches, bounds, clauses and conditions there are."""
     clauses = [clause for branch in branches for clause in branch.clauses]
     bounds = sum(len(branch.bounds) for branch in branches)
+    bounds += sum(sum(map(len, choice)) for branch in branches for choice in branch.choices)
     return len(branches), bounds, len(clauses), sum(map(len, clauses))
 
 
@@ -165,7 +166,7 @@ def _too_many(limit: int, what: str) -> str:
 def _cases(
     branches: list[_Branch], inputs: int, whole: frozenset[int], input_name: Callable[[int], str]
 ) -> tuple[Case, ...]:
-    merged: dict[object, tuple[Any, ...]] = {}
+    merged: dict[object, tuple[Any, list[Clause]]] = {}
     for (bounds, choices), alike in groupby(branches, attrgetter("bounds", "choices")):
         clauses = [clause for branch in alike for clause in branch.clauses]
         for box, some, left in _boxes(_Branch(bounds, clauses, choices), inputs, whole):
@@ -180,12 +181,13 @@ def _cases(
             # Pairs of integers hash much faster than fractions.
             is_alone = len(branches) == 1 and some is clauses
             ends = is_alone or tuple(map(Fraction.as_integer_ratio, lower + upper))
-            merged.setdefault((ends, opened, left), (lower, upper, opened, left, []))[4].extend(
-                some
-            )
+            fields = lower, upper, opened, left
+            merged.setdefault((ends, opened, left), (fields, []))[1].extend(some)
+            if 2 * inputs * len(merged) > MOST_COMPARISONS:  # Derived ends were not yet counted.
+                raise InputError(_too_many(MOST_COMPARISONS, "comparisons"))
     return tuple(
         Case(lower, upper, _distinct(clauses), opened[0], opened[1], choices, whole)
-        for lower, upper, opened, choices, clauses in merged.values()
+        for (lower, upper, opened, choices), clauses in merged.values()
     )
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from copy import copy
 from itertools import pairwise
 
 from newise.errors import InputError
-from newise.formats.vnnlib.runs import ASSERTIONS, OPERANDS, Element, Runs, term
+from newise.formats.vnnlib.runs import ASSERTIONS, OPERANDS, Element, Runs
 from newise.properties import formulas
 from newise.properties.formulas import OPPOSITES, Formula, Polynomial, all_of, any_of, quoted
 from newise.properties.normal_form import check_alternatives
@@ -28,7 +29,7 @@ class Parser(ABC):
 
     def __init__(self, text: str, element: Element) -> None:
         self._text, self._element = text, element
-        self._runs = Runs(text, self._RELATIONS, element)
+        self._runs = Runs(text, element)
         self._start = self._end = self._command_start = 0
 
     def parse(self) -> Formula:
@@ -53,13 +54,18 @@ class Parser(ABC):
 
     def _assertions(self) -> list[Formula]:
         """The one whose `assert` was just read, and perhaps those after it."""
-        found, end = self._runs.read(ASSERTIONS, self._command_start)
+        found, end = self._runs.read(ASSERTIONS, self._command_start, self._alone)
         if found:
             self._end = end
         else:
             found = [self._formula(True, 1)]
             self._expect(")")
         return found
+
+    def _alone(self, text: str) -> Formula:
+        other = copy(self)
+        other._text, other._end = text, 0
+        return other._formula(True, 1)
 
     def _next(self) -> str:
         if (match := self._TOKEN.match(self._text, self._end)) is None:
@@ -96,7 +102,7 @@ class Parser(ABC):
             while not (parts and self._closes()):
                 found: list[Formula] = []
                 if holds and depth + 2 <= formulas.DEEPEST_NESTING:
-                    found, self._end = self._runs.read(OPERANDS, self._end)
+                    found, self._end = self._runs.read(OPERANDS, self._end, self._alone)
                 parts += found or [self._formula(holds, depth + 1)]
                 if join is any_of:
                     check_alternatives(len(parts))
@@ -121,9 +127,12 @@ class Parser(ABC):
         """Operands, up to the closing bracket. A later error is about their operator."""
         start, terms = self._start, []
         while (token := self._next()) != ")":
-            terms.append(
-                self._arithmetic(depth + 1) if token == "(" else term(token, self._element)
-            )
+            if token == "(":
+                terms.append(self._arithmetic(depth + 1))
+            elif (at := self._element(token)) is None:
+                terms.append(formulas.number(token))
+            else:
+                terms.append(formulas.variable(at < 0, max(at, ~at)))
         self._start = start
         return terms
 

@@ -1,83 +1,97 @@
-"""A shortcut past the parser for what fills large files: comparisons between two words.
+"""A shortcut past the parser for what fills large files: runs of comparisons without brackets.
 
-It stops before anything else, mistakes included, so the parser alone decides what is valid.
+It leaves everything else to the parser, mistakes included.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from fractions import Fraction
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate, filterfalse, pairwise
 from typing import TypeAlias
 
+from newise.decimals import fraction
 from newise.errors import InputError
-from newise.properties import Bound, Condition, formulas
-from newise.properties.formulas import Formula, Polynomial, all_of, exact
+from newise.properties import Bound, Condition, Terms
+from newise.properties.formulas import Formula, all_of, number
 
 Element: TypeAlias = Callable[[str], int | None]
 """The number of the input that a word names, or ~ that of the output, if either."""
 
-_LONGEST_RUN = 4096
-_REMEMBERED = 2**15  # comparisons, and numbers. A larger table would be slower than none.
+_LONGEST_RUN = 2**16  # characters
+_REMEMBERED = 2**13  # comparisons. A table too large for the processor's cache is slower than none.
 
-# One comparison, or an `and` of several, without the last bracket. The empty pattern ends a run.
-_SIMPLE = rf"(?:(\([<>=][^()]*)|\(and((?:\s*\([<>=][^()]*\)){{1,{_LONGEST_RUN}}})\s*)"
-OPERANDS = re.compile(rf"\s*{_SIMPLE}\)|")
-ASSERTIONS = re.compile(rf"\s*\(assert\s*{_SIMPLE}\)\s*\)|")
+_ONE = r"\s*\([<>=][^()]*\)"
+_AND = rf"\s*\(and(?:{_ONE})+\s*\)"
+OPERANDS = re.compile(rf"(?:{_ONE})+|(?P<grouped>(?:{_AND})+)", re.ASCII)
+ASSERTIONS = re.compile(rf"(?:\s*\(assert(?:{_ONE}|{_AND})\s*\))+", re.ASCII)
 
-_SIDES = {"(<=": (True, False), "(<": (True, True), "(>=": (False, False), "(>": (False, True)}
-_ONE, _MINUS_ONE = Fraction(1), Fraction(-1)
+# The parts of a variable's comparison with a number. Any other comparison captures nothing.
+_PLAIN = re.compile(
+    r"\((?:([<>]=?)\s+([^\s()]+(?:|\s[0-9, ]*\]))\s+"
+    r"(-?[0-9]{1,40})(?![0-9])\.?([0-9]{0,40})(|[eE][+-]?[0-9]+)\s*\)|)",
+    re.ASCII,
+)
+_SIDES = {"<=": (True, False), "<": (True, True), ">=": (False, False), ">": (False, True)}
+_TENS = [10**power for power in range(41)]
 
 
-def term(word: str, element: Element) -> Polynomial:
-    if (at := element(word)) is None:
-        return formulas.number(word)
-    return formulas.variable(at < 0, max(at, ~at))
+class Runs:
+    """Remembers recent comparisons, since a file with many boxes repeats most of them."""
 
+    def __init__(self, text: str, element: Element) -> None:
+        self._text, self._element = text, element
+        self._known: dict[str, Formula] = {}
+        self._mistake_before = 0
 
-class Runs(dict[str, Formula]):
-    """Holds recent comparisons by their text, since a file with many boxes repeats most of them."""
-
-    def __init__(self, text: str, relations: Mapping[str, str], element: Element) -> None:
-        self._text, self._relations, self._element = text, relations, element
-        self._numbers: dict[str, Fraction] = {}
-
-    def read(self, pattern: re.Pattern[str], start: int) -> tuple[list[Formula], int]:
+    def read(
+        self, pattern: re.Pattern[str], start: int, parse: Callable[[str], Formula]
+    ) -> tuple[list[Formula], int]:
         """Some of the formulas that follow, perhaps none, and where they end."""
-        found, last, comparison = [], None, self.__getitem__
-        if len(self) > _REMEMBERED:
-            self.clear()
-            self._numbers.clear()
-        with suppress(InputError, KeyError, ValueError):
-            for match in islice(pattern.finditer(self._text, start), _LONGEST_RUN):
-                one, several = match.groups()
-                if one:
-                    found.append(comparison(one))
-                elif several:
-                    found.append(all_of(map(comparison, several[:-1].split(")"))))
-                else:
-                    break
-                last = match
-        return found, last.end() if last else start
+        if start < self._mistake_before:
+            return [], start
+        if (run := pattern.match(self._text, start, start + _LONGEST_RUN)) is None:
+            return [], start
+        # Each text is a comparison without its opening bracket, and any closing ones that follow.
+        texts = run[0].replace("(assert", "").replace("(and", "").split("(")[1:]
+        known = self._known
+        if len(known) > _REMEMBERED:
+            known.clear()
+        new = list(dict.fromkeys(filterfalse(known.__contains__, texts)))
+        try:
+            known.update(zip(new, self._comparisons(new, parse), strict=True))
+        except InputError:
+            self._mistake_before = run.end()
+            return [], start
+        found = list(map(known.__getitem__, texts))
+        if run.lastgroup == "grouped":
+            ends = accumulate(group.count("(") for group in run[0].split("(and"))
+            found = [all_of(found[first:end]) for first, end in pairwise(ends)]
+        return found, run.end()
 
-    def __missing__(self, text: str) -> Formula:
-        head, words = text.split(None, 1)
-        left, right = words.rsplit(None, 1)  # A tensor's indices may have blanks between them.
-        formula: Formula
-        if head in _SIDES and right[0] <= "9" and (at := self._element(left)) is not None:
-            is_upper, strict = _SIDES[head]
-            if (value := self._numbers.get(right)) is None:
-                value = self._numbers[right] = exact(right)
+    def _comparisons(self, texts: list[str], parse: Callable[[str], Formula]) -> Iterator[Formula]:
+        last, at = "", None
+        for text, parts in zip(texts, _PLAIN.findall("(".join(["", *texts])), strict=True):
+            relation, name, whole, decimals, exponent = parts
+            if name != last:
+                last, at = name, self._element(name)
+            if at is None:
+                yield parse(f"({text}")
+                continue
+            is_upper, strict = _SIDES[relation]
+            top, bottom = int(whole + decimals), _TENS[len(decimals)]
+            if exponent:
+                scale = number(f"1{exponent}")[None]
+                top, bottom = top * scale.numerator, bottom * scale.denominator
             if at >= 0:
-                formula = tuple.__new__(Bound, (at, is_upper, value, strict))
-            elif is_upper:
-                formula = Condition(((~at, _ONE),), value, (), strict)
+                yield tuple.__new__(Bound, (at, is_upper, fraction(top, bottom), strict))
             else:
-                formula = Condition(((~at, _MINUS_ONE),), -value, (), strict)
-        else:
-            sides = term(left, self._element), term(right, self._element)
-            formula = formulas.compare(self._relations[head[1:]], *sides)
-        self[text] = formula
-        return formula
+                bound = fraction(top if is_upper else -top, bottom)
+                yield Condition(_alone(~at, is_upper), bound, (), strict)
+
+
+@lru_cache(maxsize=256)
+def _alone(at: int, is_positive: bool) -> Terms:
+    return ((at, Fraction(1 if is_positive else -1)),)

@@ -13,7 +13,7 @@ from newise.properties.normal_form import to_property
 
 _INDEX = "(?:0|[1-9][0-9]{0,8})"
 _VARIABLE = re.compile(rf"([XY])_({_INDEX})")
-_PLAIN_INPUTS = re.compile(rf"(?:\(declare-const X_{_INDEX} Real\)\s+){{1,512}}")
+_PLAIN_DECLARATIONS = re.compile(rf"(?:\(declare-const [XY]_{_INDEX} Real\)\s+){{1,512}}")
 _SETTINGS = ("set-logic", "set-info", "set-option")
 _REQUESTS = ("check-sat", "get-model", "get-value", "exit")
 
@@ -61,7 +61,7 @@ class _Parser(Parser):
                 raise InputError(f"{command} must come before {request}")
             if command == "assert":
                 assertions += self._assertions()
-            elif not self._declare_plain_inputs():
+            elif not self._declare_many():
                 self._declare(as_function=command == "declare-fun")
         return assertions
 
@@ -73,12 +73,12 @@ class _Parser(Parser):
                 raise InputError("a ')' is missing before this assertion")
             depth += (token == "(") - (token == ")")
 
-    def _declare_plain_inputs(self) -> bool:
-        """A shortcut for many declarations at once. Whether it applied."""
-        if (run := _PLAIN_INPUTS.match(self._text, self._command_start)) is None:
+    def _declare_many(self) -> bool:
+        """A shortcut for a run of plain declarations. Whether it applied."""
+        if (run := _PLAIN_DECLARATIONS.match(self._text, self._command_start)) is None:
             return False
         names = run[0].split()[1::3]
-        new = {name: int(name[2:]) for name in names}
+        new = {name: int(name[2:]) if name[0] == "X" else ~int(name[2:]) for name in names}
         if len(new) < len(names) or not self.elements.keys().isdisjoint(new):
             return False
         self.elements.update(new)

@@ -63,9 +63,10 @@ class _Tensors:
     def element(self, word: str) -> int | None:
         """Quick for a word that differs from an earlier one only in its last index."""
         row = word[:-1].rstrip("0123456789")
-        if (known := self._rows.get(row)) and word[-1] == "]" and 1 < len(word) - len(row) < 11:
+        digits = word[len(row) : -1]
+        if (known := self._rows.get(row)) and word[-1] == "]" and 0 < len(digits) < 10:
             is_output, first, size = known
-            if (last := int(word[len(row) : -1])) < size:
+            if (last := int(digits)) < size:
                 return ~(first + last) if is_output else first + last
         if (match := _INDEXED.fullmatch(word)) is None or match[1] not in self._declared:
             return None
