@@ -60,7 +60,7 @@ def _instance(row: dict[str, str], folder: Path) -> Instance:
     timeout = float(row["timeout_s"])
     listed = listed_models(row["onnx"])
     models = {name: _stored(folder / file) for name, file in listed}
-    if not 0 <= timeout <= 1e6 or len(models) < len(listed):
+    if not 0 <= timeout <= 1e6 or len(models) < len(listed) or not all(map(row.get, _REQUIRED)):
         raise ValueError(row)
     return Instance(
         row.get("benchmark") or folder.resolve().name,
