@@ -24,6 +24,8 @@ from newise.options import LIGHTING, Norm
 from newise.results import Stated
 
 ARRAY_KEYWORDS = ("per_feature", "clip_lower", "clip_upper", "directions")
+NEGLIGIBLE = 2.0**-900
+"""A weight below this moves nothing, but for a charge."""
 _MOST_LISTED = 64
 
 
@@ -171,7 +173,7 @@ def _weights(values: checks.Reals | None, shape: Shape) -> Floats | None:
         raise InputError(
             f"per_feature must be finite and not negative, not {weights[np.argmin(usable)]}"
         )
-    if not weights.any():
+    if weights.max() < NEGLIGIBLE:
         raise InputError("per_feature is 0 everywhere, so nothing can move")
     return weights
 

@@ -24,7 +24,7 @@ def preceded(
     return Network(tuple(map(whole.node, range(last + 1))), network.head, replay)
 
 
-def scaled(shape: Shape, weights: Constant, centre: Floats) -> tuple[Builder, Tensor]:
+def scaled(shape: Shape, weights: Constant, centre: Constant) -> tuple[Builder, Tensor]:
     """centre + weights × t, both flat, where t has a variable for each weight that is not zero."""
     moves = weights.value != 0
     builder = Builder(shape if moves.all() else [int(moves.sum())])
@@ -34,7 +34,7 @@ def scaled(shape: Shape, weights: Constant, centre: Floats) -> tuple[Builder, Te
 
 
 def combined(
-    directions: Constant, centre: Floats, limits: tuple[Constant, Constant] | None
+    directions: Constant, centre: Constant, limits: tuple[Constant, Constant] | None
 ) -> tuple[Builder, Tensor]:
     """centre + Σ tₖ dₖ, and then clipped. `directions` is [variables, inputs]."""
     builder = Builder(directions.shape[:1])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from newise.engine import Engine, checks, evaluate
 from newise.engine.gpu import on_host
+from newise.engine.perturbation import NEGLIGIBLE
 from newise.engine.regions import Regions
 from newise.engine.settings import Settings
 from newise.errors import InputError
@@ -143,13 +144,15 @@ def _mapped(settings: Settings, centre: Floats, radius: float, owner: int) -> Vi
             Constant.beside(change.limits[0]),
             Constant.beside(change.limits[1]),
         )
-        builder, x = front.combined(directions, centre, ends)
+        directions, shift = _without_underflow(directions, centre, radius)
+        builder, x = front.combined(directions, shift, ends)
         model_input = partial(_along, model, centre, directions.value, change.limits)
     else:
         assert change.weights is not None
-        builder, x = front.scaled(model.input_shape, Constant.beside(change.weights), centre)
-        limits = change.limits and _scaled_limits(change.limits, change.weights, centre)
-        model_input = partial(_by_feature, model, centre, change.weights, change.limits)
+        weights, shift = _without_underflow(Constant.beside(change.weights), centre, radius)
+        builder, x = front.scaled(model.input_shape, weights, shift)
+        limits = change.limits and _scaled_limits(change.limits, weights.value, centre)
+        model_input = partial(_by_feature, model, centre, weights.value, change.limits)
 
     def replay(points: Floats) -> Floats:
         flat = points.reshape(len(points), -1)
@@ -159,6 +162,17 @@ def _mapped(settings: Settings, centre: Floats, radius: float, owner: int) -> Vi
     engine = settings.computation.engine(front.preceded(model, builder, x, replay))
     ball = Regions.balls(np.zeros((1, builder.input.size)), radius, settings.norm, limits)
     return View(engine, ball, np.array([owner]), model_input)
+
+
+def _without_underflow(
+    weights: Constant, centre: Floats, radius: float
+) -> tuple[Constant, Constant]:
+    """Weights too small for a relative error become zero, and the centre is charged for them."""
+    tiny = abs(weights.value) < NEGLIGIBLE
+    lost = (tiny & (weights.error > 0)).reshape(-1, len(centre)).sum(axis=0)
+    # No search goes beyond the largest float32.
+    error = lost * (4 * NEGLIGIBLE * max(radius, 2.0**128))
+    return weights.rearranged(lambda array: np.where(tiny, 0, array)), Constant(centre, error)
 
 
 def _scaled_limits(

@@ -41,6 +41,15 @@ def test_a_linear_model_gets_its_exact_range(kind, norm):
         np.testing.assert_allclose((upper - lower)[row] / 2, exact, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["per_feature", "directions"])
+def test_the_tails_of_a_bell_curve_may_underflow(name):
+    bell = np.reshape([1, 1e-5, 1e-200, 1e-310, 5e-324, 0], SHAPE)
+    found = newise.bounds(CURVED, INPUTS, eps=0.1, **{"per_feature": bell, name: bell})
+    cut = bell * (bell > 1e-100)
+    expected = newise.bounds(CURVED, INPUTS, eps=0.1, **{"per_feature": cut, name: cut})
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_patch_gives_the_union_of_its_positions():
     network, x = Layers((3, 4, 5), 0).network("dense:3"), np.full((3, 4, 5), 0.25)
     lower, upper = newise.bounds(network, [x, 2 * x], perturb="patch:2x3", clip=(0, 1))
@@ -109,7 +118,14 @@ def test_radii_that_could_be_meant_by_feature_get_a_warning():
 
 
 @pytest.mark.parametrize(
-    "text", ["0.5,0.25\n", "0.5\n0.25\n", "sex;income\n0,5;0,25\n", "Noise\n\nsex,income\n.5,.25\n"]
+    "text",
+    [
+        "0.5,0.25\n",
+        "0.5\n0.25\n",
+        "sex;income\n0,5;0,25\n",
+        "Noise\n\nsex,income\n.5,.25\n",
+        "sensor,noise\nsex,0.5\nincome,0.25\n",
+    ],
 )
 def test_values_are_typed_or_in_a_file(text, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

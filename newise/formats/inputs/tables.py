@@ -71,10 +71,12 @@ def open_table(
 
 
 def open_numbers(file: File) -> tuple[StoredArray, str]:
-    """A table in which every cell is a value, and how it was read."""
+    """A table of values, which may have a name before each row, and how it was read."""
     sheet = _sheet(file, Form(), "none", ())
-    table = _Table(sheet, 1, "none", ())
+    is_named = sheet.width > 1 and all(number(row.cell(0)) is None for row in sheet.sample)
+    table = _Table(sheet, 1, "none", [0] * is_named)
     stored = _stored(file, table)
+    sheet.check_first_row_is_data()
     return stored, sheet.reading(*table.parts())
 
 

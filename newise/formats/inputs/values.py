@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from contextlib import ExitStack
 
 import numpy as np
@@ -22,7 +23,7 @@ def read_values(path: str) -> tuple[Floats, str | None]:
         file = open_file(path, cleanup)
         if file.format == "image":
             raise InputError(f"{path} is a picture; save its values with numpy.save")
-        stored, how = open_numbers(file) if file.format == "text" else (_only_array(file), None)
+        stored, how = _table(file) if file.format == "text" else (_only_array(file), None)
         stored.check_type()
         if not 0 < math.prod(stored.shape) <= LARGEST_TENSOR:
             raise InputError(
@@ -31,6 +32,14 @@ def read_values(path: str) -> tuple[Floats, str | None]:
         values = stored.whole()
     check_values(path, np.where(np.isinf(values), values.dtype.type(0), values).reshape(-1, 1))
     return values.astype(np.float64), how
+
+
+def _table(file: File) -> tuple[StoredArray, str]:
+    try:
+        return open_numbers(file)
+    except InputError as error:  # The flags that it suggests apply only to the inputs.
+        cause = re.sub(r"; [^;]*--[a-z][^;]*", "", str(error))
+        raise InputError(f"{cause}; keep only plain numbers in it, or save it as .npy") from None
 
 
 def _only_array(file: File) -> StoredArray:
