@@ -1,6 +1,7 @@
 // Branch and bound: keeps the open domains, and visits them in batches on every thread.
 #pragma once
 
+#include <cstdint>
 #include <queue>
 #include <utility>
 
@@ -47,7 +48,9 @@ class DomainTree final : public Tree {
            !watch_.deadline.has_passed()) {
       const Deadline soon(kBatchSeconds);
       visit_batch(visits - visits_, progress);
-      batch_ = soon.has_passed() ? std::max(batch_ / 2, 1) : std::min(2 * batch_, kLargestBatch);
+      // Under a limit on visits the order must repeat, so the clock has no say.
+      const bool is_slow = visits == SIZE_MAX && soon.has_passed();
+      batch_ = is_slow ? std::max(batch_ / 2, 1) : std::min(2 * batch_, kLargestBatch);
     }
     progress.visits = visits_;
     progress.finished = is_finished();

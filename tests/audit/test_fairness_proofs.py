@@ -63,9 +63,10 @@ def test_real_features_give_true_certificates_and_true_pairs(activation):
 
 def test_results_do_not_depend_on_batches_even_when_splits_run_out(monkeypatch):
     decider, table, tolerance = Decider(model(2, "tanh"), threads=1), people(80), {"age": 3}
-    whole = certify_people(decider, table, tolerance, splits=4)
+    tolerance |= {"hours": 4}
+    whole = certify_people(decider, table, tolerance, splits=0)
     monkeypatch.setattr(individual, "_BATCH_ELEMENTS", 130)
-    assert np.array_equal(certify_people(decider, table, tolerance, splits=4).status, whole.status)
+    assert np.array_equal(certify_people(decider, table, tolerance, splits=0).status, whole.status)
     decided = whole.status != "unknown"
     assert not decided.all()
     fair = fair_by_enumeration(decider.network, table, tolerance)

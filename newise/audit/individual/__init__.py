@@ -1,11 +1,12 @@
 """Proves, row by row, that no similar person of any protected group gets another decision.
 
 Only the engine's proved margins decide a row. Plain evaluation and gradients merely choose which
-point to try and which feature to split.
+point to try.
 """
 
 from __future__ import annotations
 
+import copy
 import time
 from dataclasses import dataclass
 
@@ -16,9 +17,11 @@ from newise.audit.decisions import Decider
 from newise.audit.individual.boxes import Boxes, Tolerance, similar_inputs, without_guesses
 from newise.audit.people import Flags, People, require_flips
 from newise.engine.arithmetic import standard_arithmetic
+from newise.engine.budget import Budget
 from newise.engine.checks import whole_number
-from newise.engine.claims import rival_pairs
+from newise.engine.claims import Claims, rival_pairs
 from newise.engine.regions import Regions
+from newise.engine.restrictions import Restrictions
 from newise.graph.network import Floats, Indices
 from newise.proofs.confirmation import confirmed_leads, representable
 from newise.proofs.methods import leads_at
@@ -47,7 +50,7 @@ def certify_people(
 ) -> Certificates:
     """Decides each row over every protected variant and every change within the tolerance.
 
-    Changes stay in stated ranges. A row that needs more than `splits` bisections is unknown.
+    Changes stay in stated ranges. A row that needs over about `splits` splits is unknown.
     """
     began = time.perf_counter()
     splits = whole_number("splits", splits, 0, _MOST_SPLITS)
@@ -64,12 +67,13 @@ def certify_people(
 
 
 class _Proof:
-    """Branch and bound over many rows. A box leaves only if proved, or if its row is marked."""
+    """Bounds many rows at once, and branches on each that is left. An unproved row is marked."""
 
     def __init__(self, decider: Decider, people: People, inner: Boxes, splits: int) -> None:
         self._decider, self._engine = decider, decider.engine
         self._people, self._inner = people, inner
-        self._splits_left = np.full(len(people), splits)
+        self._splits, self._searcher = splits, copy.copy(decider.engine)
+        self._searcher.threads = 1
         self._favoured = np.zeros(len(people), np.bool_)
         self.falsified = np.zeros(len(people), np.bool_)
         self.doubtful = np.zeros(len(people), np.bool_)
@@ -86,16 +90,11 @@ class _Proof:
         # A pair that differs in protected features alone is the plainest evidence, so it is first.
         self._try(boxes.rows, self._with_protected(self._people.features, boxes))
 
-        pending = [boxes]
-        while pending:
-            boxes = pending.pop()
-            boxes = boxes.select(~self.falsified[boxes.rows])
-            if boxes.lower.size > _BATCH_ELEMENTS and boxes.rows[0] < boxes.rows[-1]:
-                # A row's boxes stay together, so that its result does not depend on other rows.
-                first = boxes.rows <= (boxes.rows[0] + boxes.rows[-1]) // 2
-                pending += [boxes.select(~first), boxes.select(first)]
-            elif len(boxes):
-                pending.append(self._refined(boxes))
+        boxes = self._unsettled(boxes.select(~self.falsified[boxes.rows]))
+        rows, starts = np.unique(boxes.rows, return_index=True)
+        for row, own in zip(rows, np.split(np.arange(len(boxes)), starts[1:]), strict=False):
+            if not self.falsified[row]:
+                self._branch(row, boxes.select(own))
 
     def _of_every_variant(self, similar: Boxes) -> Boxes:
         """In order of rows. A row's own protected values come last, listed as a variant or not."""
@@ -113,36 +112,42 @@ class _Proof:
         points[:, protected] = boxes.lower[:, protected]
         return points
 
-    def _refined(self, boxes: Boxes) -> Boxes:
-        """The halves of those boxes that neither a bound nor a counterpart settles."""
+    def _unsettled(self, boxes: Boxes) -> Boxes:
+        """Those that one pass does not prove. The corner that each slopes down to is tried."""
+        if not len(boxes):
+            return boxes
         regions = Regions.boxes(boxes.lower, boxes.upper)
         favoured = self._favoured[boxes.rows]
         margins = self._engine.bound(regions, "verinet", self._pairs(favoured)).margins
         unproved = ~_shows(margins, favoured)
-        boxes = boxes.select(unproved)
-        if not len(boxes):
-            return boxes
+        if len(boxes := boxes.select(unproved)):
+            slopes = self._lead_gradients(boxes.rows, regions.centres[unproved])
+            self._try_near(boxes, np.where(slopes > 0, boxes.lower, boxes.upper))
+        return boxes
 
-        slopes = self._lead_gradients(boxes.rows, regions.centres[unproved])
-        corners = np.where(slopes > 0, boxes.lower, boxes.upper)
+    def _branch(self, row: int, boxes: Boxes) -> None:
+        """On one thread, so that a limit on the splits gives the same answer every time."""
+        pairs = self._pairs(self._favoured[boxes.rows])
+        # Any one rival takes the favour away, and all must fall behind to give it.
+        clauses = np.indices(pairs.shape[:2])[1] * self._favoured[row]
+        claims = Claims(Regions.boxes(boxes.lower, boxes.upper), pairs)
+        varies = (boxes.lower < boxes.upper).any(axis=0)
+        steps = Restrictions(whole=np.flatnonzero(self._people.integral & varies))
+        visits = len(boxes) * (1 + 2 * pairs.shape[1]) + 2 * self._splits
+        for progress in self._searcher.branch(claims, clauses, Budget(visits=visits), steps):
+            if progress.points:
+                self._try_near(boxes.select(np.array(progress.regions)), np.array(progress.points))
+            if progress.proved or self.falsified[row]:
+                return
+        self.doubtful[row] = True
+
+    def _try_near(self, boxes: Boxes, points: Floats) -> None:
+        """Each point is moved to a similar input that has its box's protected values."""
         low = self._with_protected(self._inner.lower, boxes)
         high = self._with_protected(self._inner.upper, boxes)
+        points = np.where(self._people.integral, np.rint(points), points)
         with np.errstate(over="ignore"):  # Without a range, a corner may lie beyond float32.
-            tried = representable(corners, (low[np.newaxis], high[np.newaxis]))
-        self._try(boxes.rows, tried)
-
-        # Where the slopes at the centre and the corner differ, the bound is loose as well as low.
-        steepness = abs(slopes) + abs(self._lead_gradients(boxes.rows, corners) - slopes)
-        widths = boxes.upper / 2 - boxes.lower / 2
-        with np.errstate(all="ignore"):
-            steepness += steepness.mean(axis=1, keepdims=True) / 100 + np.finfo(np.float32).tiny
-            columns = np.where(widths > 0, steepness * widths, -1).argmax(axis=1)
-
-        divisible = (widths > 0).any(axis=1)
-        self._splits_left -= np.bincount(boxes.rows[divisible], minlength=len(self._people))
-        kept = divisible & (self._splits_left[boxes.rows] >= 0)
-        self.doubtful[boxes.rows[~kept]] = True
-        return boxes.select(kept).halves(columns[kept], self._people.integral)
+            self._try(boxes.rows, representable(points, (low[np.newaxis], high[np.newaxis])))
 
     def _lead_gradients(self, rows: Indices, points: Floats) -> Floats:
         signs = np.where(self._favoured[rows, np.newaxis], 1, -1)

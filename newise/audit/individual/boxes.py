@@ -35,16 +35,6 @@ class Boxes:
     def select(self, which: Indices | NDArray[np.bool_]) -> Boxes:
         return Boxes(self.rows[which], self.lower[which], self.upper[which])
 
-    def halves(self, columns: Indices, integral: NDArray[np.bool_]) -> Boxes:
-        """Two boxes for each, which between them hold all of its inputs."""
-        each = np.arange(len(self))
-        low, high, whole = self.lower[each, columns], self.upper[each, columns], integral[columns]
-        middle = np.clip(low / 2 + high / 2, low, high)
-        halves = self.select(np.repeat(each, 2))
-        halves.upper[2 * each, columns] = np.where(whole, np.floor(middle), middle)
-        halves.lower[2 * each + 1, columns] = np.where(whole, np.floor(middle) + 1, middle)
-        return halves
-
 
 def without_guesses(people: People, tolerance: Tolerance) -> People:
     """The domain of a proof, which a table's accidents must not narrow.

@@ -7,7 +7,6 @@ refutes a strict comparison whose sides can be equal, which takes exact numbers.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -23,11 +22,11 @@ from newise.graph.exact_ranges import exact_ranges
 from newise.graph.network import Network
 from newise.proofs.solver.conditions import outward_boxes
 from newise.properties import Case, Clause, Condition
-from newise.properties.programs import Row, maximum
+from newise.properties.programs import maximum
 
 _MANY_CONDITIONS = 2048  # Fewer cost less than the further pass through the network may.
 _MOST_PASSES = 64  # for strict comparisons. More cases share one, over a box around them all.
-_MOST_WORK = 20_000  # in looking for one clause's contradiction
+_MOST_ROWS, _MOST_WORK = 256, 20_000  # in looking for one clause's contradiction
 
 _Ranges = tuple[list[float], list[float]]
 
@@ -97,19 +96,21 @@ def _never_holds(condition: Condition, case: Case, low: list[float], high: list[
 
 def _contradicts_itself(clause: Clause) -> bool:
     """Whether no numbers at all meet it, as with y₀ < y₁ ≤ y₂ ≤ y₀."""
-    rows: list[Row] = []
-    for each in clause:
-        terms = {
-            (kind, at): weight
-            for kind, part in enumerate((each.inputs, each.outputs, each.products))
-            for at, weight in part
-        }
-        rows.append(({**terms, "spare": Fraction(each.strict)}, each.bound))
-    # A row can always be met by a variable that no row pulls the other way.
-    signs = Counter((name, w > 0) for terms, _ in rows for name, w in terms.items() if w)
     rows = [
-        (terms, bound)
-        for terms, bound in rows
-        if all(signs[name, w < 0] for name, w in terms.items() if w and name != "spare")
+        {
+            (kind, at): w
+            for kind, part in enumerate((c.inputs, c.outputs, c.products))
+            for at, w in part
+            if w
+        }
+        for c in clause
     ]
-    return bool(rows) and maximum({"spare": Fraction(1)}, rows, _MOST_WORK) <= 0
+    # A row can always be met by a variable that no row pulls the other way.
+    signs = {(name, weight > 0) for terms in rows for name, weight in terms.items()}
+    kept = [
+        ({**terms, "spare": Fraction(each.strict)}, each.bound)
+        for terms, each in zip(rows, clause, strict=True)
+        if all((name, weight < 0) in signs for name, weight in terms.items())
+    ]
+    is_worth_solving = len(kept) <= _MOST_ROWS and any(terms["spare"] for terms, _ in kept)
+    return is_worth_solving and maximum({"spare": Fraction(1)}, kept, _MOST_WORK) <= 0

@@ -10,10 +10,10 @@ to the faces of its box, away from the tie.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -25,11 +25,11 @@ from newise.graph.changes import derivative, has_slope
 from newise.graph.network import Floats, IndexMap, Network
 from newise.graph.sameness import Multiple, moved_by, output_values
 from newise.proofs.solver.subjects import spans
-from newise.properties import Case, Clause, Condition, Variable
+from newise.properties import Case, Clause, Condition, Terms, Variable
 from newise.properties.formulas import Polynomial, arithmetic, variable
 
 _MOST_FACES = 128
-_STEPS = tuple(4.0**-power for power in range(1, 8))  # of a direction, in making a pair of points
+_STEPS = tuple(4.0**-power for power in range(1, 9))  # of a direction, in making a pair of points
 _ZERO = Fraction(0)
 
 
@@ -63,6 +63,8 @@ class Tangents:
 
     def restated(self, clause: Clause) -> list[Case] | None:
         """Cases about `derivative`, of which one holds somewhere if the clause does."""
+        if not any(self._of_changes(each) for each in clause if each.outputs or each.products):
+            return None
         conditions = [each for each in map(self._of_changes, clause) if each is not None]
         sums = Counter(_outputs_sum(each) for each in conditions)
         # One place on the way serves one sum of outputs. Leaving out a condition loses no witness.
@@ -84,7 +86,11 @@ class Tangents:
             elif each.inputs or each.outputs or each.products:
                 kept.append(each)
         faces = [(at, end) for at in self.pairs for end in (lower[at], upper[at]) if end]
-        if faces and not (chosen and len(faces) <= _MOST_FACES and self._is_continuous):
+        if faces and not (chosen and self._is_continuous):
+            return None
+        if faces and (whole := self._all_faces_at_once(faces, kept)):
+            return [whole]
+        if len(faces) > _MOST_FACES:
             return None
         return [
             Case(
@@ -94,6 +100,27 @@ class Tangents:
             )
             for at, end in faces
         ]
+
+    def _all_faces_at_once(
+        self, faces: Sequence[tuple[int, Fraction]], conditions: Sequence[Condition]
+    ) -> Case | None:
+        """For a bound in the largest change of any input, as in Δy > L × |Δxᵢ| for every i.
+
+        In a box with sides of 1 / L, each face then says the same: Δy ≥ 1.
+        """
+        limits: dict[Terms, dict[tuple[int, bool], Fraction]] = {}
+        for each in conditions:
+            if each.outputs and len(each.inputs) == 1:
+                unit, [(at, weight)] = abs(each.outputs[0][1]), each.inputs
+                outputs = tuple((place, w / unit) for place, w in each.outputs)
+                limits.setdefault(outputs, {})[at - self._size, weight > 0] = unit / weight
+        for outputs, ends in limits.items():
+            if all((at, end > 0) in ends for at, end in faces):
+                box = [[*place, *[_ZERO] * self._size] for place in self._places]
+                for at, end in faces:
+                    box[end > 0][self._size + at] = ends[at, end > 0]
+                return Case(tuple(box[0]), tuple(box[1]), ((Condition(outputs, Fraction(-1)),),))
+        return None
 
     @cached_property
     def derivative(self) -> Network:
@@ -117,6 +144,8 @@ class Tangents:
     def points_near(self, point: Floats) -> Iterator[Floats]:
         """Inputs of the network, whose two copies lie on either side of a point of `derivative`."""
         place, direction = point.reshape(2, -1)
+        widths = np.array(self._directions, np.float64)
+        direction = direction / (abs(direction) / np.ptp(widths, axis=0).clip(1e-300)).max()
         seconds, firsts = list(self.pairs), list(self.pairs.values())
         for step in _STEPS:
             inputs = place + step / 2 * direction
@@ -163,7 +192,11 @@ class Tangents:
                 upper[at] = lower[at]
         return lower, upper
 
-    def _of_changes(self, condition: Condition) -> Condition | None:
+    @cached_property
+    def _of_changes(self) -> Callable[[Condition], Condition | None]:
+        return cache(self._in_changes)
+
+    def _in_changes(self, condition: Condition) -> Condition | None:
         """What follows for the changes since the tie, if that holds at any multiple of them."""
         if condition.bound > 0:
             return None
@@ -212,7 +245,7 @@ class Tangents:
         )
 
 
-def _outputs_sum(condition: Condition) -> tuple[tuple[int, Fraction], ...]:
+def _outputs_sum(condition: Condition) -> Terms:
     """The one sum of outputs that it depends on, apart from a factor."""
     factors = (factor for monomial, _ in condition.products for factor in monomial)
     terms = condition.outputs or [(at, Fraction(1)) for is_output, at in factors if is_output][:1]
