@@ -56,22 +56,25 @@ class Runs:
             return [], start
         # Each text is a comparison without its opening bracket, and any closing ones that follow.
         texts = run[0].replace("(assert", "").replace("(and", "").split("(")[1:]
-        known = self._known
-        if len(known) > _REMEMBERED:
-            known.clear()
-        new = list(dict.fromkeys(filterfalse(known.__contains__, texts)))
-        try:
-            known.update(zip(new, self._comparisons(new, parse), strict=True))
+        try:  # Only alternatives repeat enough to be worth remembering.
+            found = list((self._recalled if pattern is OPERANDS else self._made)(texts, parse))
         except InputError:
             self._mistake_before = run.end()
             return [], start
-        found = list(map(known.__getitem__, texts))
         if run.lastgroup == "grouped":
             ends = accumulate(group.count("(") for group in run[0].split("(and"))
             found = [all_of(found[first:end]) for first, end in pairwise(ends)]
         return found, run.end()
 
-    def _comparisons(self, texts: list[str], parse: Callable[[str], Formula]) -> Iterator[Formula]:
+    def _recalled(self, texts: list[str], parse: Callable[[str], Formula]) -> Iterator[Formula]:
+        known = self._known
+        if len(known) > _REMEMBERED:
+            known.clear()
+        new = list(dict.fromkeys(filterfalse(known.__contains__, texts)))
+        known.update(zip(new, self._made(new, parse), strict=True))
+        return map(known.__getitem__, texts)
+
+    def _made(self, texts: list[str], parse: Callable[[str], Formula]) -> Iterator[Formula]:
         last, at = "", None
         for text, parts in zip(texts, _PLAIN.findall("(".join(["", *texts])), strict=True):
             relation, name, whole, decimals, exponent = parts
