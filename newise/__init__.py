@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from newise.formats.vnnlib.writing import save_property
     from newise.graph.network import Network
     from newise.neurons import Coverage, Profile, coverage, profile
-    from newise.proofs.bounds import bounds, layer_bounds
+    from newise.proofs.bounds import bounds, layer_bounds, linear_bounds
     from newise.proofs.certify import certify, iter_certify
     from newise.proofs.proving import Conclusion, prove
     from newise.proofs.ranges import Extremes, extremes
@@ -68,6 +68,7 @@ __all__ = [
     "fuzz",
     "iter_certify",
     "layer_bounds",
+    "linear_bounds",
     "load",
     "load_inputs",
     "load_property",
@@ -109,6 +110,7 @@ _MODULES = {
     "fuzz": "adversarial.fuzzing",
     "iter_certify": "proofs.certify",
     "layer_bounds": "proofs.bounds",
+    "linear_bounds": "proofs.bounds",
     "load": "formats",
     "load_inputs": "formats.inputs",
     "load_property": "formats.vnnlib",

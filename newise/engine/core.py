@@ -97,8 +97,12 @@ class Engine:
         self.sketches_pay = self._core.hidden_work > 250 and not self.on_gpu
 
     def on_cpu(self) -> Engine:
-        options = self._precision, self.threads, self.max_memory, self.effort
-        return Engine(self.network, *options, device="cpu").within(self.budget)
+        return self.for_network(self.network)
+
+    def for_network(self, network: Network, precision: Precision | None = None) -> Engine:
+        """On the CPU, with the same options."""
+        options = precision or self._precision, self.threads, self.max_memory, self.effort
+        return Engine(network, *options, device="cpu").within(self.budget)
 
     def with_effort(self, effort: int) -> Engine:
         other = copy.copy(self)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from newise.graph.builder import Builder, Tensor
 from newise.graph.compound import reduced
+from newise.graph.network import Head, Network
 from newise.graph.rounded import Constant
 from newise.graph.window import Window
 
@@ -57,6 +58,21 @@ def softmax(builder: Builder, x: Tensor, axes: Sequence[int], allowed: ArrayLike
     """As the exponential of `log_softmax`, which needs no product."""
     shares = builder.activation(log_softmax(builder, x, axes, allowed), "exp")
     return builder.index_map(shares, np.where(allowed, shares.indices(), -1))
+
+
+def after_head(builder: Builder, logits: Tensor, head: Head | None) -> Tensor:
+    if head is None:
+        return logits
+    return (softmax if head == "softmax" else log_softmax)(builder, logits, [0])
+
+
+def with_head(network: Network) -> Network:
+    """The same function, with any head written as layers."""
+    if network.head is None:
+        return network
+    builder, logits = Builder.after(network)
+    builder.name = network.head
+    return builder.finish(after_head(builder, logits, network.head), replay=network.replay)
 
 
 def _mean(

@@ -1,28 +1,42 @@
-"""`bounds` and `layer_bounds`: proved ranges of a network's values over balls or boxes."""
+"""`bounds`, `linear_bounds` and `layer_bounds`: what encloses a network's values over regions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from newise.decimals import UP
 from newise.engine import checks
 from newise.engine.arithmetic import standard_arithmetic
+from newise.engine.budget import Budget
 from newise.engine.gpu import is_cupy, on_host
 from newise.engine.perturbation import ARRAY_KEYWORDS
 from newise.engine.regions import Regions
-from newise.engine.settings import Options, Settings, input_rows
+from newise.engine.settings import Options, Settings, check_network, input_rows
 from newise.errors import InputError
+from newise.graph.builder import Builder
+from newise.graph.limits import check_size
 from newise.graph.network import Floats, Network
-from newise.proofs.heads import bound_head
+from newise.graph.rounded import Constant
+from newise.graph.statistics import with_head
 from newise.proofs.methods import tightest
+from newise.proofs.outputs import narrow_by_twins, output_ranges
+from newise.proofs.solver.extremes import output_extremes
 from newise.proofs.views import View, united, views
 from newise.results import LayerBounds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+class Brackets(tuple[Floats, Floats]):
+    """`(lower, upper)`, beside values that points of the regions give. NaN where none was found."""
+
+    least: Floats
+    largest: Floats
 
 
 @standard_arithmetic
@@ -33,21 +47,75 @@ def bounds(
     eps: checks.Reals | None = None,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    rows: checks.Reals | None = None,
+    timeout: float | None = None,
     **options: Unpack[Options],
 ) -> tuple[Floats, Floats]:
     """Lower and upper bounds of the model's outputs, with one row an input.
 
     Give `inputs` and `eps` for balls, or `lower` and `upper` for boxes. A patch needs no `eps`.
+    With `rows`, a matrix C, the bounds are of C·y. With `timeout`, each input's are narrowed for
+    up to that many seconds, and the result is a `Brackets`.
     """
+    network = network if rows is None else _combined(network, rows)
     settings, parts = _request(network, inputs, eps, lower, upper, options)
+    if timeout is None:
+        return united(parts, lambda view: output_ranges(view.engine, view.regions, settings.method))
+    checks.seconds("timeout", timeout)
+    if settings.method not in ("optimized", "quadratic"):
+        raise InputError("a timeout continues the method optimized or quadratic")
+    budgets: dict[int, Budget] = {}
 
-    def bound(view: View) -> tuple[Floats, Floats]:
-        if network.head:
-            return bound_head(view.engine, view.regions, settings.method)
-        found = tightest(view.engine, view.regions, settings.method, ranges="output")
-        return found.lower, found.upper
+    def bracket(view: View) -> tuple[Floats, Floats]:
+        """Beside each side's bounds are the values reached on that side."""
+        sides = np.empty((2, len(view.owners), 2 * network.output_size))
+        whole = with_head(view.engine.network)
+        for owner in np.unique(view.owners).tolist():
+            budget = budgets.setdefault(owner, Budget.of(timeout))
+            regions = view.regions.select(own := np.flatnonzero(view.owners == owner)).on_host()
+            low, high = output_ranges(view.engine, regions, "optimized")
+            known = np.concatenate([high.max(axis=0), -low.min(axis=0)])
+            found = output_extremes(whole, regions, known, settings.computation, budget)
+            table = np.array([(each.bound, each.attained) for each in found]).reshape(2, -1, 2)
+            sides[0, own], sides[1, own] = 0.0 - table[1].T.ravel(), table[0].T.ravel()
+        return sides[0], sides[1]
 
-    return united(parts, bound)
+    (low, least), (high, largest) = (np.hsplit(side, 2) for side in united(parts, bracket))
+    found = Brackets((low, high))
+    found.least, found.largest = (np.where(np.isinf(x), np.nan, x) for x in (least, largest))
+    return found
+
+
+@standard_arithmetic
+def linear_bounds(
+    network: Network,
+    inputs: ArrayLike | None = None,
+    *,
+    eps: checks.Reals | None = None,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+    rows: checks.Reals | None = None,
+    **options: Unpack[Options],
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """`(lower_A, lower_b, upper_A, upper_b)`, with one entry for each input.
+
+    At every flat x of its region, lower_A·x + lower_b ≤ y ≤ upper_A·x + upper_b holds exactly.
+    The arguments are those of `bounds`.
+    """
+    check_network(network)
+    network = with_head(network) if rows is None else _combined(network, rows)
+    settings, parts = _request(network, inputs, eps, lower, upper, {**options, "device": "cpu"})
+    if (method := settings.method) == "quadratic":
+        raise InputError("the method quadratic gives no linear bounds; use optimized")
+    chunks: Iterable[Regions] = (view.regions for view in parts)
+    if settings.perturbation.is_mapped or settings.perturbation.patch is not None:
+        # The functions are of the model's inputs, so they are found over a box around those.
+        options["method"] = "ibp"
+        [box, *_] = layer_bounds(network, inputs, eps=eps, **options)
+        chunks = [Regions.boxes(box.lower, box.upper)]
+    forms = np.concatenate([settings.engine.forms(regions, method) for regions in chunks])
+    above, below = forms[:, 0], 0.0 - forms[:, 1]
+    return below[..., :-1], below[..., -1], above[..., :-1], above[..., -1]
 
 
 @standard_arithmetic
@@ -67,6 +135,8 @@ def layer_bounds(
 
     def bound(view: View) -> tuple[Floats, Floats]:
         found = tightest(view.engine, view.regions, settings.method, ranges="every_node")
+        outputs = found.lower[:, -nodes[-1].size :], found.upper[:, -nodes[-1].size :]
+        narrow_by_twins(view.engine, view.regions, settings.method, *outputs)
         return found.lower[:, -ends[-1] :], found.upper[:, -ends[-1] :]  # after any map in front
 
     lows, highs = (np.split(side, ends[:-1], axis=1) for side in united(parts, bound))
@@ -74,6 +144,23 @@ def layer_bounds(
         LayerBounds(node.name, node.kind, node.shape, low, high)
         for node, low, high in zip(nodes, lows, highs, strict=True)
     ]
+
+
+def _combined(network: Network, rows: checks.Reals) -> Network:
+    """The network whose outputs are the rows' weighted sums of this one's, after any head."""
+    check_network(network)
+    matrix = np.atleast_2d(checks.doubles("rows", rows, UP))
+    if matrix.ndim > 2 or matrix.shape[1] != network.output_size or not len(matrix):
+        raise InputError(
+            f"rows has shape {matrix.shape}, but needs one or more rows of {network.output_size} "
+            "values, one for each output"
+        )
+    check_size(matrix.shape)
+    if not np.isfinite(matrix).all():
+        raise InputError("rows holds NaN or infinity")
+    builder, outputs = Builder.after(with_head(network))
+    builder.name = "rows"
+    return builder.finish(builder.dense(outputs, Constant.beside(matrix)))
 
 
 def _request(

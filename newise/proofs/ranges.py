@@ -13,8 +13,8 @@ from newise.engine.budget import Budget
 from newise.engine.settings import Options
 from newise.errors import InputError
 from newise.graph.network import Floats
-from newise.proofs.extremes import largest
 from newise.proofs.proving import outputs_at
+from newise.proofs.solver.extremes import largest
 from newise.properties.arrays import each, polynomials_of
 from newise.properties.formulas import arithmetic
 from newise.properties.lowering import Lowering

@@ -12,7 +12,7 @@ from support.reference_forward import forward
 import newise
 from newise.engine.budget import UNLIMITED, Budget
 from newise.graph.builder import Builder
-from newise.proofs.extremes import largest
+from newise.proofs.solver.extremes import largest
 from newise.proofs.verify import decide
 from newise.properties import Bound, Case, Condition, Property
 

@@ -273,3 +273,17 @@ def test_probabilities_match_a_grid(head, copies):
         found = verdict([network] * copies, (*tied(2)[: 4 * (copies - 1)], wanted))
         assert found.status == expected
         assert found.witness is None or len(found.witness.outputs) == 4 * copies
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0.02, "unsat"), (-0.02, "sat")])
+def test_an_input_may_be_a_product_of_others(shift, expected):
+    network = Layers((3,), 2).network("dense:6 tanh dense:1")
+    inside = GRID[abs(3 * GRID.prod(axis=1)) <= 1]
+    values = forward(network, np.column_stack([inside, 3 * inside.prod(axis=1)]))[-1]
+    product = (Variable(False, 0), Variable(False, 1))
+    equal = [Condition((), ZERO, ((2, s),), products=((product, -3 * s),)) for s in (ONE, -ONE)]
+    found = verdict(network, (*equal, above(values.max() + shift * np.ptp(values), y0=1)))
+    assert found.status == expected
+    if found.witness:
+        x, gain, scaled = found.witness.inputs
+        assert scaled == 3 * x * gain

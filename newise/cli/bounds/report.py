@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count, product, repeat
 from typing import Any, NamedTuple
@@ -11,8 +12,8 @@ import numpy as np
 from newise.cli.output.jsonlines import print_record
 from newise.cli.output.terminal import Side, print_table
 from newise.cli.output.text import shape_text
-from newise.decimals import DOWN, UP, to_decimal, to_text
-from newise.engine.perturbation import stated_region
+from newise.decimals import DOWN, UP, Direction, to_decimal, to_text
+from newise.engine.perturbation import stated, stated_region
 from newise.graph.network import Floats, Head
 from newise.results import LayerBounds
 
@@ -30,6 +31,8 @@ class Found(NamedTuple):
     lower: Floats
     upper: Floats
     layers: Sequence[LayerBounds]
+    reached: tuple[Floats, Floats] | None = None
+    """The least and the largest values that were found, under a timeout."""
 
 
 def print_records(
@@ -39,15 +42,19 @@ def print_records(
     options: Mapping[str, Any],
     head: Head | None,
 ) -> None:
-    names = ("norm", "clip", "mean", "std", "precision")
+    names = ("norm", "clip", "mean", "std", "precision", "timeout")
     terms = {name: options[name] for name in names}
     eps = None if options["eps"] is None else to_decimal(options["eps"], DOWN)
-    terms |= {"eps": eps, "head": head, **stated_region(options)}
-    for index, (method, lower, upper, layers) in product(range(len(found[0].lower)), found):
+    terms |= {"eps": eps, "head": head, "rows": stated(options["rows"]), **stated_region(options)}
+    for index, (method, lower, upper, layers, reached) in product(
+        range(len(found[0].lower)), found
+    ):
         record: dict[str, object] = {"index": start + index}
         if files is not None:
             record["name"] = files[start + index]
         record |= {**_ranges(lower[index], upper[index]), "method": method, **terms}
+        for name, values in zip(("least", "largest"), reached or (), strict=False):
+            record[name] = [None if math.isnan(each) else each for each in values[index].tolist()]
         if layers:
             record["layers"] = [
                 {"name": layer.name, "kind": layer.kind, "shape": layer.shape}
@@ -69,17 +76,24 @@ def _headings(found: Sequence[Found], *names: str) -> dict[str, Side]:
     return {prefix + name: "right" for prefix in prefixes for name in names}
 
 
-def print_outputs(found: Sequence[Found], start: int) -> None:
+def print_outputs(found: Sequence[Found], start: int, noun: str) -> None:
+    def columns(each: Found) -> dict[str, tuple[Floats, Direction]]:
+        """Bounds are rounded outward, and values that were reached inward."""
+        if each.reached is None:
+            return {"lower": (each.lower, DOWN), "upper": (each.upper, UP)}
+        reached = {"least": (each.reached[0], UP), "largest": (each.reached[1], DOWN)}
+        return {"lower": (each.lower, DOWN), **reached, "upper": (each.upper, UP)}
+
     def rows(index: int) -> Iterator[tuple[object, ...]]:
-        columns = [
+        cells = [
             map(to_text, ends[index].tolist(), repeat(direction))
             for each in found
-            for ends, direction in ((each.lower, DOWN), (each.upper, UP))
+            for ends, direction in columns(each).values()
         ]
-        return zip(repeat(start + index), count(), *columns)
+        return zip(repeat(start + index), count(), *cells)
 
     print_table(
-        {"input": "right", "output": "right", **_headings(found, "lower", "upper")},
+        {"input": "right", noun: "right", **_headings(found, *columns(found[0]))},
         chain.from_iterable(map(rows, range(len(found[0].lower)))),
     )
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
-from itertools import chain
+from itertools import chain, starmap
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -19,7 +20,6 @@ from newise.graph.builder import Builder, Tensor
 from newise.graph.limits import LARGEST_TENSOR
 from newise.graph.network import Indices, Network
 from newise.graph.products import power
-from newise.graph.twins import Twin, both_ways
 from newise.proofs.solver.ragged import matrix, maxima, numbers_stored, weighted_sums
 from newise.properties import Case, Condition, Monomial
 
@@ -40,6 +40,29 @@ class Margins:
     claims: Claims
     clauses: Indices
     """[case, margin]: equal along one clause, and −1 where a row is only padded."""
+
+
+def excess(condition: Condition, inputs: Sequence[Fraction], outputs: Sequence[float]) -> Fraction:
+    """The condition's sum less its bound."""
+
+    def value(is_output: bool, at: int) -> Fraction:
+        return Fraction(outputs[at]) if is_output else inputs[at]
+
+    terms = [weight * value(True, at) for at, weight in condition.outputs]
+    terms += (weight * value(False, at) for at, weight in condition.inputs)
+    terms += (math.prod(starmap(value, key), start=weight) for key, weight in condition.products)
+    return sum(terms, -condition.bound)
+
+
+def multiple(condition: Condition, factor: Fraction) -> Condition:
+    """Both sides are multiplied, so a factor below zero turns the comparison round."""
+    return Condition(
+        tuple((at, factor * weight) for at, weight in condition.outputs),
+        factor * condition.bound,
+        tuple((at, factor * weight) for at, weight in condition.inputs),
+        condition.strict,
+        tuple((monomial, factor * weight) for monomial, weight in condition.products),
+    )
 
 
 def outward_boxes(cases: Sequence[Case]) -> Regions:
@@ -93,15 +116,6 @@ def clause_margins(
     return _margins(builder.finish(maxima(builder, excesses, [*members, []])), boxes, rows)
 
 
-def with_twins(margins: Margins, twins: Mapping[int, Twin]) -> Margins:
-    """Each margin is followed in its clause by the same one, computed by differences."""
-    pairs, clauses = margins.claims.pairs.repeat(2, axis=1), margins.clauses.repeat(2, axis=1)
-    pairs[:, 1::2] += margins.network.output_size
-    return Margins(
-        both_ways(margins.network, twins), Claims(margins.claims.regions, pairs), clauses
-    )
-
-
 def _margins(network: Network, boxes: Regions, rows: list[list[tuple[int, int]]]) -> Margins:
     width = max(map(len, rows))
     table = np.array([row + [(row[0][0], -1)] * (width - len(row)) for row in rows], np.int64)
@@ -125,7 +139,14 @@ def _excesses(
     conditions, builder = _distinct(cases), Builder(network.input_shape)
     builder.name = "property"
     inputs = builder.input if front is None else front(builder)
-    outputs, rows = builder.apply(network, inputs), [*conditions, _ZERO]
+    excesses = excesses_in(builder, inputs, builder.apply(network, inputs), [*conditions, _ZERO])
+    return builder, excesses, {condition: at for at, condition in enumerate(conditions)}
+
+
+def excesses_in(
+    builder: Builder, inputs: Tensor, outputs: Tensor, rows: Sequence[Condition]
+) -> Tensor:
+    """As `excess`, in layers."""
     bounds = matrix([((0, -each.bound),) for each in rows], 1).reshape((-1,))
     excesses = weighted_sums(builder, outputs, [each.outputs for each in rows], bounds)
     if any(each.inputs for each in rows):
@@ -134,7 +155,7 @@ def _excesses(
         products, column = _products(builder, inputs, outputs, monomials)
         terms = [tuple((column[key], weight) for key, weight in each.products) for each in rows]
         excesses = builder.add(excesses, weighted_sums(builder, products, terms))
-    return builder, excesses, {condition: at for at, condition in enumerate(conditions)}
+    return excesses
 
 
 def _products(

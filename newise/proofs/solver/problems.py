@@ -12,9 +12,11 @@ from newise.engine.budget import Budget, OutOfTimeError
 from newise.engine.regions import Regions
 from newise.engine.restrictions import FREE, Restrictions
 from newise.engine.settings import Computation
+from newise.graph.builder import Builder, Tensor
 from newise.graph.network import Floats, Network
 from newise.proofs.solver.conditions import Front, outward_boxes
 from newise.proofs.solver.coordinates import Coordinates
+from newise.proofs.solver.definitions import Definitions
 from newise.proofs.solver.screening import screened
 from newise.proofs.solver.subjects import joined
 from newise.proofs.solver.tangents import Tangents
@@ -94,31 +96,32 @@ class Division:
 
     def _confined(self, case: Case, constraints: Clause) -> Iterator[Problem]:
         """Nothing, if no input meets the constraints. They must be in every clause."""
-        if (coordinates := Coordinates.of(case, constraints)) is None:
+        definitions = Definitions.of(case, constraints)
+        linear = [each for each in constraints if not each.products]
+        held = {*linear, *definitions.used}
+        clauses = tuple(tuple(c for c in clause if c not in held) for clause in case.clauses)
+        rest = definitions.without_them(replace(case, clauses=clauses))
+        if (coordinates := Coordinates.of(rest, linear)) is None:
             return
         restrictions = coordinates.restrictions()
         if not all(each.lower.size for each in restrictions.choices):
             return
 
+        def front(builder: Builder) -> Tensor:
+            return definitions.filled_in(builder, coordinates.inputs_in(builder))
+
         def confirm(row: int, point: Floats) -> Witness | None:
             if not np.isfinite(point).all():
                 return None
-            exact = coordinates.inputs_of(nearest_inputs(coordinates.space, point))
+            exact = definitions.filled(
+                coordinates.inputs_of(nearest_inputs(coordinates.space, point))
+            )
             # Rounding gives a point that a runtime can read, but may break an equality.
             rounded = witness_near(self.parts, case, np.array(exact, np.float64))
             return rounded or witness_at(self.parts, case, exact)
 
-        held = set(constraints)
-        clauses = tuple(tuple(c for c in clause if c not in held) for clause in case.clauses)
-        yield Problem(
-            self.network,
-            [replace(case, clauses=clauses)],
-            outward_boxes([coordinates.space]),
-            confirm,
-            coordinates.inputs_in,
-            restrictions,
-            tuple(coordinates.remaining),
-        )
+        boxes, remaining = outward_boxes([coordinates.space]), tuple(coordinates.remaining)
+        yield Problem(self.network, [rest], boxes, confirm, front, restrictions, remaining)
 
     def _by_derivatives(self, case: Case) -> tuple[list[Task], Case]:
         """Tasks for the clauses that compare a network with itself, and the case without those."""
@@ -166,10 +169,10 @@ class Division:
 
 
 def _by_constraints(case: Case) -> list[tuple[Case, Clause]]:
-    """Cases whose clauses all have the same linear constraints on inputs, each with those."""
+    """Cases whose clauses all have the same constraints on inputs, each with those."""
     groups: dict[Clause, list[Clause]] = {}
     for clause in case.clauses:
-        own = tuple(each for each in clause if each.inputs and not (each.outputs or each.products))
+        own = tuple(each for each in clause if _is_constraint(each))
         groups.setdefault(own, []).append(clause)
     if len(groups) == 1:
         return [(case, next(iter(groups)))]
@@ -178,6 +181,11 @@ def _by_constraints(case: Case) -> list[tuple[Case, Clause]]:
         common = set(first).intersection(*others)
         return [(case, tuple(each for each in first if each in common))]
     return [(replace(case, clauses=tuple(clauses)), own) for own, clauses in groups.items()]
+
+
+def _is_constraint(condition: Condition) -> bool:
+    factors = (factor for monomial, _ in condition.products for factor in monomial)
+    return bool(condition.inputs) and not (condition.outputs or any(f.is_output for f in factors))
 
 
 def _batches(cases: Sequence[Case], most: int) -> Iterator[Sequence[Case]]:

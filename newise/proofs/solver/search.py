@@ -14,23 +14,19 @@ import numpy as np
 
 from newise.engine import Engine
 from newise.engine.budget import Budget, OutOfTimeError
-from newise.engine.claims import Claims, differences
-from newise.engine.regions import Regions
+from newise.engine.claims import Claims
 from newise.engine.settings import Computation
 from newise.errors import InputError
 from newise.graph.network import Floats
 from newise.proofs.radius import quadratic_prover
-from newise.proofs.solver import pairing
 from newise.proofs.solver.attacks import Attack
 from newise.proofs.solver.conditions import (
     Margins,
     check_memory,
     clause_margins,
-    condition_margins,
-    with_twins,
 )
+from newise.proofs.solver.margins import proof_margins
 from newise.proofs.solver.problems import Problem, Task
-from newise.proofs.solver.sampling import points_in
 from newise.proofs.solver.witnesses import Witness
 
 Answer: TypeAlias = Literal["sat", "unsat", "unknown", "timeout"]
@@ -41,8 +37,6 @@ _WAIT_SHARE, _LEAST_WAIT = 0.04, 0.5  # of the time, and seconds, before quadrat
 _OPEN_TASKS = 4  # at once, so that a hard one does not hide another's witness
 _RELAXED_TURNS = 3  # for each that the problem itself gets
 _PATIENCE = 8  # points that meet a relaxed problem and give no witness
-_TWINS_PAY = 0.8  # if they leave at most this share of what a bound loses
-_SMALLER = 1 / 8  # of a region, where that is also tried
 
 
 @dataclass(frozen=True)
@@ -90,33 +84,6 @@ def solve(tasks: Iterable[Task], computation: Computation, budget: Budget, attac
         return Outcome("timeout", None, domains)
 
 
-def proof_margins(
-    problem: Problem, computation: Computation, budget: Budget
-) -> tuple[Margins, bool]:
-    """The problem's margins, and whether they are also bounded by the differences of twins."""
-    plain = condition_margins(problem.network, problem.cases, problem.regions, problem.front)
-    if problem.is_relaxed:
-        return plain, False
-    random, engine = np.random.default_rng(0), computation.engine(plain.network).within(budget)
-    with np.errstate(all="ignore"):
-        points = points_in(problem.regions, 0, problem.restrictions, pairing.POINTS, random).values
-    if not (twins := pairing.find_twins(engine, points)):
-        return plain, False
-    both = with_twins(plain, twins)
-    first = both.claims.select(np.zeros(2, np.int64))
-    regions = first.regions
-    if regions.limits is None or np.isfinite(regions.radii[0]):
-        regions = replace(regions, radii=regions.radii * [1, _SMALLER])
-    else:
-        shares = np.array([[0], [1 - _SMALLER]])
-        regions = Regions.boxes(*(end + shares * (points[0] - end) for end in regions.limits))
-    found = computation.engine(both.network).within(budget).bound(regions, "verinet", first.pairs)
-    with np.errstate(all="ignore"):
-        losses = differences(found.outputs, first.pairs) - found.margins
-        pays = bool((losses[:, 1::2] < _TWINS_PAY * losses[:, ::2]).any())
-    return both if pays else plain, pays
-
-
 class _Search:
     """One problem's. `step` does a fraction of a second's work, and in the end gives the answer."""
 
@@ -149,8 +116,7 @@ class _Search:
         memory = computation.max_memory
         check_memory(problem.network, problem.cases, memory and 2 * memory)
         try:
-            margins, has_twins = proof_margins(problem, computation, budget)
-            engine = computation.engine(margins.network)
+            margins, engine, has_twins = proof_margins(problem, computation, budget)
             slices = engine.branch(margins.claims, margins.clauses, budget, problem.restrictions)
         except InputError as error:
             if "memory" not in str(error):

@@ -9,23 +9,15 @@ from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
-from newise.graph import statistics
-from newise.graph.builder import Builder, Tensor
+from newise.graph.builder import Builder
 from newise.graph.network import Head, Network
+from newise.graph.statistics import after_head
 from newise.properties import Case, Condition, Variable
 
 
 def spans(sizes: Sequence[int]) -> list[range]:
     """Where parts of these sizes lie, when they are laid end to end."""
     return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
-
-
-def after_head(builder: Builder, logits: Tensor, head: Head | None) -> Tensor:
-    if head is None:
-        return logits
-    return (statistics.softmax if head == "softmax" else statistics.log_softmax)(
-        builder, logits, [0]
-    )
 
 
 def joined(parts: Sequence[Network], cases: Sequence[Case]) -> tuple[Network, Sequence[Case]]:

@@ -10,9 +10,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from newise.engine import Engine
+from newise.engine.regions import Regions
 from newise.graph.network import Floats, Network
-from newise.proofs.bounds import bounds
 from newise.proofs.confirmation import is_read_exactly, replayed, representable
+from newise.proofs.outputs import output_ranges
 from newise.proofs.solver.subjects import spans
 from newise.properties import Bound, Case, Condition, Variable
 
@@ -130,12 +132,8 @@ def _admits(case: Case, inputs: Point, flat: Floats, is_double: NDArray[np.bool_
 
 def _proved_outputs(network: Network, point: Floats) -> _Range:
     # The point was rounded to doubles, so its neighbours enclose the exact one.
-    lower, upper = (
-        np.nextafter(point, way).reshape(network.input_shape) for way in (-np.inf, np.inf)
-    )
-    low, high = bounds(
-        network, lower=lower, upper=upper, method="ibp", precision="float64", threads=1
-    )
+    box = Regions.boxes(*(np.nextafter(point[np.newaxis], way) for way in (-np.inf, np.inf)))
+    low, high = output_ranges(Engine(network, "float64", device="cpu"), box, "ibp")
     return low[0], high[0]
 
 

@@ -16,11 +16,13 @@ from newise.engine.regions import Regions
 from newise.engine.settings import Computation, Options
 from newise.graph.network import Floats, Network
 from newise.proofs.methods import tightest
+from newise.proofs.solver.conditions import excess, multiple
+from newise.proofs.solver.fit import fitting_parts
+from newise.proofs.solver.margins import proof_margins
 from newise.proofs.solver.problems import Division, Problem, Task
-from newise.proofs.solver.search import proof_margins, solve
+from newise.proofs.solver.search import solve
 from newise.proofs.solver.subjects import joined
 from newise.proofs.solver.witnesses import Witness
-from newise.proofs.verify import fitting_parts
 from newise.properties import Case, Condition, Property
 
 TOLERANCE = 1e-3
@@ -66,22 +68,23 @@ def largest(
 
 
 def output_extremes(
-    network: Network, region: Regions, bounds: Floats, computation: Computation, budget: Budget
+    network: Network, regions: Regions, bounds: Floats, computation: Computation, budget: Budget
 ) -> list[Extreme]:
-    """Of each output over one region, and then of each one's negative, from those proved bounds."""
+    """Of each output over the regions, and then of each one's negative, from proved bounds."""
     goals = [Condition(((at, Fraction(1)),), Fraction(0)) for at in range(network.output_size)]
+    computation = replace(computation, device="cpu")
     engine = replace(computation, precision="float64").engine(network)
 
     def tasks(wanted: Condition) -> Iterable[Task]:
         def confirm(row: int, point: Floats) -> Witness | None:
-            inside = _pulled_inside(region, point)
+            inside = _pulled_inside(regions.select(np.array([row])), point)
             [outputs] = engine.values(inside[np.newaxis])[0]
             if not np.isfinite(outputs).all():
                 return None
             found = Witness(tuple(map(Fraction, inside.tolist())), outputs)
             return found if _value(wanted, found) <= 0 else None
 
-        return [[Problem(network, [Case((), (), ((wanted,),))], region, confirm)]]
+        return [[Problem(network, [Case((), (), ((wanted,),))] * len(regions), regions, confirm)]]
 
     return _bracketed(_both_signs(goals), bounds, tasks, computation, budget)
 
@@ -166,9 +169,8 @@ def _one_pass(
     bounds, clauses = np.full(len(goals), -np.inf), tuple((_negated(goal),) for goal in goals)
     for problem in problems:
         asked = replace(problem, cases=[replace(each, clauses=clauses) for each in problem.cases])
-        margins, _ = proof_margins(asked, computation, UNLIMITED)
-        claims, engine = margins.claims, computation.engine(margins.network)
-        least = tightest(engine, claims.regions, "optimized", claims.pairs).margins
+        margins, engine, _ = proof_margins(asked, computation, UNLIMITED)
+        least = tightest(engine, asked.regions, "optimized", margins.claims.pairs).margins
         least = np.where(np.isfinite(least), least, -np.inf).reshape(len(least), len(goals), -1)
         bounds = np.maximum(bounds, -least.max(axis=2).min(axis=0))
     return bounds
@@ -179,13 +181,7 @@ def _both_signs(goals: Sequence[Condition]) -> tuple[Condition, ...]:
 
 
 def _negated(goal: Condition) -> Condition:
-    return Condition(
-        tuple((at, -weight) for at, weight in goal.outputs),
-        -goal.bound,
-        tuple((at, -weight) for at, weight in goal.inputs),
-        goal.strict,
-        tuple((monomial, -weight) for monomial, weight in goal.products),
-    )
+    return multiple(goal, Fraction(-1))
 
 
 def _at_least(goal: Condition, level: float) -> Condition:
@@ -193,13 +189,7 @@ def _at_least(goal: Condition, level: float) -> Condition:
 
 
 def _value(goal: Condition, witness: Witness) -> float:
-    def of(is_output: bool, at: int) -> Fraction:
-        return Fraction(witness.outputs[at]) if is_output else witness.inputs[at]
-
-    terms = [weight * of(True, at) for at, weight in goal.outputs]
-    terms += (weight * of(False, at) for at, weight in goal.inputs)
-    terms += (math.prod((of(*each) for each in key), start=w) for key, w in goal.products)
-    return float(sum(terms) - goal.bound)
+    return float(excess(goal, witness.inputs, witness.outputs.tolist()))
 
 
 def _pulled_inside(region: Regions, point: Floats) -> Floats:
