@@ -18,11 +18,8 @@ def excesses(network: Network, point: Floats, value: Constant, tolerances: Float
     Class 0 scores zero, and each other class by how much an output is too high or too low.
     `value` encloses the outputs at the flat `point`, after any head.
     """
-    builder, y = Builder.after(network)
+    builder, y = Builder.after(statistics.with_head(network))
     builder.name = "tolerance"
-    if network.head is not None:
-        heads = {"softmax": statistics.softmax, "log_softmax": statistics.log_softmax}
-        y = heads[network.head](builder, y, [0])
     outputs = output_of_class(tolerances)
     signs = np.r_[0, np.resize([1.0, -1.0], len(outputs) - 1)]
     allowed = np.r_[0, tolerances[outputs[1:]]]

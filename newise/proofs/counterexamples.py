@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 
 from newise.engine import Engine
-from newise.engine.budget import Budget
 from newise.engine.claims import Claims, differences
 from newise.graph.network import ROUNDOFF, Floats, Indices, StepKind
 from newise.proofs.confirmation import confirmed_leads, representable
@@ -18,8 +16,6 @@ from newise.proofs.radius import starting_radius
 _MOST_RIVALS = 32
 _ATTEMPTS = 16  # in each later round: one vector of rows
 _FINALISTS = 3
-_MOST_BOXES = 16
-_NEARLY_LOST = 1e-3  # A tie can count, and only a replay can tell.
 _FIRST_STEPS, _LATER_STEPS = 40, 60
 _BLIND_SCALES = (2, 4, 6, 9, 16, 32, 256, 4096)  # of the first radius, where gradients lead nowhere
 _PUSHES = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1)
@@ -85,29 +81,6 @@ def nearest_counterexamples(
         )
         for row in range(len(claims))
     ]
-
-
-def strongest_points(
-    engine: Engine, claims: Claims, seed: int, budget: Budget
-) -> Iterator[tuple[int, Floats]]:
-    """Unchecked points of the claims' boxes at which a margin seems lost, each with its row.
-
-    A call makes a bounded number of attempts, and each seed makes others.
-    """
-    random = np.random.default_rng(seed)
-    rows = random.permutation(len(claims))[:_MOST_BOXES]
-    columns = np.resize(random.permutation(claims.pairs.shape[1]), 2 * _ATTEMPTS)
-    regions, pairs = claims.regions.select(rows), claims.pairs[rows][:, columns]
-    assert regions.limits is not None
-    halves = (regions.limits[1] / 2 - regions.limits[0] / 2)[:, np.newaxis]
-    starts = random.uniform(-1, 1, (len(rows), len(columns), halves.shape[2])) * halves
-    offsets, margins = engine.within(budget).attack(
-        regions, pairs, _FIRST_STEPS, starts, regions.radii, fixed=True
-    )
-    for at in np.argsort(margins, axis=None)[:_FINALISTS]:
-        row, column = divmod(int(at), len(columns))
-        if margins[row, column] < _NEARLY_LOST:
-            yield int(rows[row]), regions.centres[row] + offsets[row, column]
 
 
 @dataclass(frozen=True, eq=False)

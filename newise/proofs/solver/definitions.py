@@ -30,7 +30,8 @@ class Definitions:
         names = Counter(at for each in distinct for at, _ in each.inputs)
         names.update(factor.at for c in distinct for key, _ in c.products for factor in key)
         names.update([*case.whole, *(b.at for each in case.choices for one in each for b in one)])
-        values, used = {}, []
+        values: dict[int, Condition] = {}
+        used: list[Condition] = []
         for each in distinct:
             if not each.products or each.strict or each in used:
                 continue
