@@ -14,8 +14,9 @@ from newise.engine.claims import Claims, differences
 from newise.graph.network import Floats, Indices
 from newise.options import Method
 from newise.proofs.bracket import Bracket
-from newise.proofs.counterexamples import Counterexample, confirmed, strongest_points
+from newise.proofs.counterexamples import Counterexample, confirmed
 from newise.proofs.methods import backing, tightest
+from newise.proofs.solver.attacks import Attack
 from newise.proofs.views import Patches
 
 _BATCH = 16  # as many boxes as one attack takes
@@ -91,7 +92,7 @@ class PatchSearch:
         if not len(places):
             return False
         claims = self._claims(places)
-        for row, point in strongest_points(self.engine, claims, 0, self.engine.budget):
+        for row, point, _ in Attack(self.engine.on_cpu(), claims).points(seed=0):
             claim = claims.select(np.array([row]))
             if found := confirmed(self.engine, claim, [point - claim.regions.centres[0]]):
                 self.found = int(places[row]), found

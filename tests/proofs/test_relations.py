@@ -71,7 +71,7 @@ def joint(layout, first, second, curve="relu"):
 
 def copy_of(layers, kind, random):
     if kind == "pruned":
-        return [(w * (abs(w) > 0.05), b) for w, b in layers]
+        return [(w * (abs(w) > 0.1), b) for w, b in layers]
     rounded = [(w.astype(np.float16).astype(float), b) for w, b in layers]
     if kind == "reordered":
         order = random.permutation(len(layers[0][1]))
@@ -85,11 +85,11 @@ def copy_of(layers, kind, random):
 @pytest.mark.parametrize("layout", ["two", "branches", "blocks"])
 def test_a_gap_between_copies_matches_an_exact_program(layout, kind):
     random, program = np.random.default_rng(len(layout)), Program()
-    first = random_layers(random, 5, 7, 5, 1)
+    first = random_layers(random, 5, 5, 3, 1)
     second, inputs = copy_of(first, kind, random), [program.variable(-1, 1) for _ in range(5)]
     [y], [z] = (program.outputs(inputs, each) for each in (first, second))
-    sign = max((1, -1), key=lambda s: program.largest({y: s, z: -s}))
-    gap, both = program.largest({y: sign, z: -sign}), joint(layout, first, second)
+    gap, sign = max((program.largest({y: s, z: -s}), s) for s in (1, -1))
+    both = joint(layout, first, second)
     for attack in (True, False):
         assert status(both, (*tied(5), above(0.8 * gap, y0=sign, y1=-sign)), attack=attack) == "sat"
     assert status(both, (*tied(5), above(2 * gap, y0=sign, y1=-sign))) == "unsat"

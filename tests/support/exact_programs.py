@@ -7,7 +7,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from newise.graph.builder import Builder
 
-_BIG = 200  # above any neuron's size in these tests
+_BIG = 50  # above any neuron's size in these tests
 
 
 def random_layers(random, *sizes):

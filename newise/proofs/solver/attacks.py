@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from newise.engine import Engine
-from newise.engine.claims import Claims
+from newise.engine.claims import Claims, differences
 from newise.engine.regions import Regions
-from newise.engine.restrictions import Restrictions
+from newise.engine.restrictions import FREE, Restrictions
 from newise.graph.network import Floats, Indices
 from newise.proofs.solver.sampling import are_inside, points_in, repaired
 
@@ -27,7 +27,7 @@ class Attack:
 
     engine: Engine
     claims: Claims
-    restrictions: Restrictions
+    restrictions: Restrictions = FREE
 
     def points(self, seed: int) -> Iterator[tuple[int, Floats, float]]:
         """Unchecked points at which a clause seems to hold, each with its row and its margin.
@@ -83,9 +83,8 @@ class Attack:
         """The least of each point's, for points that are [row, point, input]."""
         flat = points.reshape(-1, points.shape[2])
         [outputs] = self.engine.values(flat)
-        outputs = np.where(are_inside(flat, self.restrictions)[:, np.newaxis], outputs, np.inf)
-        own = self.claims.pairs[rows][:, np.newaxis, :, 0]
-        least: Floats = np.take_along_axis(outputs.reshape(*points.shape[:2], -1), own, 2).min(
-            axis=2
+        pairs = self.claims.pairs[rows].repeat(points.shape[1], axis=0)
+        least = differences(outputs, pairs).min(axis=1)
+        return np.where(are_inside(flat, self.restrictions), least, np.inf).reshape(
+            points.shape[:2]
         )
-        return least
