@@ -61,7 +61,9 @@ def change(
             zeros = np.zeros(node.size)
             linear = replace(operation, bias=zeros, bias_error=zeros)
             return builder.repeat(replace(unlimited, operation=linear), steps)
-    return builder.repeat(unlimited, steps)
+        case ir.IndexMap() | ir.Add():
+            return builder.repeat(unlimited, steps)
+    raise ValueError(f"{node.kind} has no formula for its change")
 
 
 def derivative(
