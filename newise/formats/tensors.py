@@ -3,25 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 from newise.engine.checks import long_axes
 from newise.errors import InputError
-from newise.graph.network import Floats, Network, Shape
+from newise.graph.network import Network, Shape
 from newise.properties.declarations import DeclaredNetwork, DeclaredTensor
-
-
-@dataclass(frozen=True)
-class ModelFile:
-    """The owner of a network's `replay`, with the names and shapes of its tensors, in order."""
-
-    run: Callable[[Floats], Floats]
-    inputs: Mapping[str, Shape]
-    outputs: Mapping[str, Shape]
-
-    def replay(self, inputs: Floats) -> Floats:
-        return self.run(inputs)
 
 
 def check_networks(declared: Sequence[DeclaredNetwork], networks: Sequence[Network]) -> None:
@@ -39,9 +26,9 @@ def check_networks(declared: Sequence[DeclaredNetwork], networks: Sequence[Netwo
             raise InputError(f"{each.name} is equal-to {each.equal_to}: give one network for both")
         inputs: Mapping[str, Shape] = {"": network.input_shape}
         outputs: Mapping[str, Shape] = {"": (network.output_size,)}
-        if isinstance(file := getattr(network.replay, "__self__", None), ModelFile):
-            inputs = file.inputs if len(file.inputs) > 1 else inputs
-            outputs = file.outputs
+        if network.tensors is not None:
+            inputs = network.tensors[0] if len(network.tensors[0]) > 1 else inputs
+            outputs = network.tensors[1]
         _check_tensors(each.name, "input", each.inputs, inputs)
         _check_tensors(each.name, "output", each.outputs, outputs)
 

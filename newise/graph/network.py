@@ -8,7 +8,7 @@ carries a bound on that error and the core charges it like any other rounding er
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -165,6 +165,8 @@ class Network:
     """Whether `replay` reads each element of a flat input as a float16."""
     approximates: bool = False
     """Whether some bias's error varies with the input, so that the true function may jump."""
+    tensors: tuple[Mapping[str, Shape], Mapping[str, Shape]] | None = None
+    """An ONNX file's inputs and its outputs, in the order in which they are joined."""
 
     @property
     def input_shape(self) -> Shape:

@@ -20,7 +20,7 @@ from newise.proofs.counterexamples import Counterexample, nearest_counterexample
 from newise.proofs.patches import PatchSearch
 from newise.proofs.pieces import MOST_VARIABLES, radius_by_pieces
 from newise.proofs.radius import largest_radii, prove, radius_caps
-from newise.proofs.sampling import sampled
+from newise.proofs.random_attack import sampled
 from newise.results import Status
 
 

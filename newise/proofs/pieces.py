@@ -12,7 +12,7 @@ from newise.engine.claims import Claims
 from newise.engine.regions import Regions
 from newise.graph.network import Floats
 from newise.options import Norm
-from newise.proofs.sampling import breaks
+from newise.proofs.random_attack import breaks
 from newise.proofs.secant import TOLERANCE, printable
 
 MOST_VARIABLES = 2

@@ -39,6 +39,14 @@ class Condition:
     products: tuple[tuple[Monomial, Fraction], ...] = ()
     """Further terms of the sum, each a coefficient times two or more variables."""
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Fractions hash slowly, and many clauses share each condition."""
+        return hash((self.outputs, self.bound, self.inputs, self.strict, self.products))
+
 
 Clause: TypeAlias = tuple[Condition, ...]
 """Holds where all of its conditions do."""

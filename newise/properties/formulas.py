@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from newise.decimals import fraction
 from newise.errors import InputError
@@ -109,7 +109,7 @@ def compare(operator: str, left: Polynomial, right: Polynomial) -> Formula:
     excess = arithmetic("-", [left, right] if is_upper else [right, left])
     bound = -excess.get(None, _ZERO)
     terms = sorted((key, weight) for key, weight in excess.items() if isinstance(key, Variable))
-    products = sorted((_factors(key), w) for key, w in excess.items() if len(_factors(key)) > 1)
+    products = sorted((factors_of(key), w) for key, w in excess.items() if len(factors_of(key)) > 1)
     if not (terms or products):
         return AllOf(()) if (bound > 0 if strict else bound >= 0) else AnyOf(())
     inputs = tuple((key.at, weight) for key, weight in terms if not key.is_output)
@@ -161,13 +161,14 @@ def _joint(
 ) -> Variable | Monomial | None:
     if one is None or other is None:
         return one or other
-    factors = tuple(sorted(_factors(one) + _factors(other)))
+    factors = tuple(sorted(factors_of(one) + factors_of(other)))
     if len(factors) > HIGHEST_DEGREE:
         raise InputError(f"a product has more than the limit of {HIGHEST_DEGREE} variable factors")
     return factors
 
 
-def _factors(key: Variable | Monomial | None) -> Monomial:
+def factors_of(key: Any) -> tuple[Any, ...]:
+    """The variables of one term of a polynomial."""
     return (key,) if isinstance(key, Variable) else key or ()
 
 

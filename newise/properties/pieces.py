@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable
 
 from newise.errors import InputError
-from newise.properties.formulas import Formula, Polynomial, all_of, any_of, compare
+from newise.properties.formulas import Formula, Polynomial, all_of, any_of, compare, factors_of
 from newise.properties.symbols import (
     Comparison,
     Largest,
     Symbol,
     Truth,
     difference,
-    factors,
     substituted,
     symbols_in,
 )
@@ -41,7 +40,9 @@ class Pieces:
             return compare(relation, self._placed(excess), {})
         self._check_room(math.prod(len(each.options) for each in maxima.values()))
         # The excess rises or falls steadily with a maximum that is not part of a product.
-        multiplied = {each for key in excess if len(factors(key)) > 1 for each in factors(key)}
+        multiplied = {
+            each for key in excess if len(factors_of(key)) > 1 for each in factors_of(key)
+        }
         steady = [s for s, each in maxima.items() if not (each.is_position or s in multiplied)]
         if len(steady) < len(maxima):
             symbol = next(each for each in maxima if each not in steady)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, cast
 
 from newise.graph.network import Network
 from newise.properties import Variable
-from newise.properties.formulas import OPPOSITES, Polynomial, arithmetic, check_depth
+from newise.properties.formulas import OPPOSITES, Polynomial, arithmetic, check_depth, factors_of
 
 End: TypeAlias = Fraction | float
 """Of a range. It is a float only if it is infinite."""
@@ -120,22 +120,17 @@ def difference(left: Polynomial, right: Polynomial) -> Polynomial:
     return arithmetic("-", [left, right])
 
 
-def factors(key: Any) -> tuple[Any, ...]:
-    """The variables of one term."""
-    return (key,) if isinstance(key, Variable) else key or ()
-
-
 def symbols_in(polynomial: Polynomial) -> list[Symbol]:
     """Each once, in order of appearance. Those within a `Largest` or an input are not listed."""
-    found = dict.fromkeys(each for key in polynomial for each in factors(key))
+    found = dict.fromkeys(each for key in polynomial for each in factors_of(key))
     return [each for each in found if isinstance(each, Symbol)]
 
 
 def substituted(polynomial: Polynomial, values: dict[Symbol, Polynomial]) -> Polynomial:
     def term(key: Any, weight: Fraction) -> Polynomial:
-        if not any(each in values for each in factors(key)):
+        if not any(each in values for each in factors_of(key)):
             return {key: weight}
-        parts = [values.get(each, {each: _ONE}) for each in factors(key)]
+        parts = [values.get(each, {each: _ONE}) for each in factors_of(key)]
         return arithmetic("*", parts if weight == 1 else [{None: weight}, *parts])
 
     return total(term(key, weight) for key, weight in polynomial.items())
@@ -195,7 +190,7 @@ def enclosure(polynomial: Polynomial) -> tuple[End, End]:
     upper: list[End] = []
     for key, weight in polynomial.items():
         ends: list[End] = [weight]
-        for symbol in factors(key):
+        for symbol in factors_of(key):
             ends = [_times(one, other) for one in ends for other in _range(symbol.meaning)]
             ends = [min(ends), max(ends)]
         lower.append(ends[0])
@@ -235,7 +230,9 @@ class Point:
         self._outputs: dict[Application, Sequence[Fraction]] = {}
 
     def value(self, polynomial: Polynomial) -> Fraction:
-        terms = (math.prod(map(self._of, factors(key)), start=w) for key, w in polynomial.items())
+        terms = (
+            math.prod(map(self._of, factors_of(key)), start=w) for key, w in polynomial.items()
+        )
         return sum(terms, Fraction(0))
 
     def holds(self, truth: Truth) -> bool:

@@ -14,7 +14,7 @@ import newise
 from newise.engine.budget import UNLIMITED, Budget
 from newise.engine.settings import Computation
 from newise.graph.builder import Builder
-from newise.proofs.solver import ragged, screening
+from newise.proofs.solver import problems, ragged, screening
 from newise.proofs.solver.conditions import clause_margins, condition_margins, outward_boxes
 from newise.proofs.verify import decide
 from newise.properties import Case, Condition, Property
@@ -259,3 +259,20 @@ def test_screening_keeps_every_clause_that_holds_on_a_grid(seed, monkeypatch):
     never = tuple(moved(each, -1e4) for each in conditions)
     [case] = screened(network, around_zero(network, 1, barely + never))
     assert case.clauses == barely
+
+
+@pytest.mark.parametrize(("points", "status"), [(1, "sat"), (2, "unsat")])
+def test_a_long_clause_is_tried_with_a_few_of_its_conditions(points, status, monkeypatch):
+    monkeypatch.setattr(problems, "_LONG_CLAUSE", 50)
+    network = Layers((2,), 0).network("dense:8 tanh dense:200")
+    outputs = forward(network, np.array([[0.5, -0.5], [-0.5, 0.2]]))[-1]
+    clause = [
+        Condition(((at, ONE),), Fraction(outputs[at % points, at] + 0.05)) for at in range(200)
+    ]
+    unwanted = around_zero(network, 1, [tuple(clause)])
+    computation = Computation.of({"device": "cpu"})
+    [[short, whole]] = problems.Division.of(
+        [network], unwanted.cases, computation, UNLIMITED
+    ).tasks()
+    assert set(short.cases[0].clauses[0]) < set(whole.cases[0].clauses[0])
+    assert newise.verify(network, unwanted).status == status

@@ -18,7 +18,6 @@ from newise.engine.budget import Budget
 from newise.engine.settings import Options
 from newise.formats import load
 from newise.formats.input_shapes import Sighting
-from newise.formats.tensors import check_networks
 from newise.formats.vnnlib import load_property
 from newise.graph.network import Network
 from newise.proofs.verify import decide
@@ -70,9 +69,7 @@ def _networks(files: list[str], unwanted: Property, path: str, options: Namespac
         if file not in loaded:
             known = stated_shape(options) or Sighting(path, [shape or (1,)].copy)
             loaded[file] = load(file, options.activation, options.model_output, input_shape=known)
-    networks = [loaded[file] for file in files]
-    check_networks(unwanted.networks, networks)
-    return networks
+    return [loaded[file] for file in files]
 
 
 def _check_tensor_files(names: list[str], models: list[str], path: str, options: Namespace) -> None:

@@ -15,7 +15,6 @@ from newise.formats.limits import report
 from newise.formats.onnx import joining, open_axes, outputs, quantised, reader
 from newise.formats.onnx.runtime import Runtime, exposing, without_halves
 from newise.formats.onnx.trace import Trace
-from newise.formats.tensors import ModelFile
 from newise.graph.network import Floats, Network, Shape
 
 
@@ -72,8 +71,8 @@ def _read(file: onnx.ModelProto, chosen: str | None, batch: int) -> _Reading:
     ins = {each.name: reader.traced_shape(each)[skipped:] for each in sources}
     known = ins | traced  # It lacks only a final softmax, which is then the one output.
     outs = {each.name: known.get(each.name, output.shape) for each in model.graph.output}
-    network = trace.builder.finish(output, head, ModelFile(original.replay, ins, outs).replay)
-    network = replace(network, half_inputs=joining.halves(file, batch))
+    network = trace.builder.finish(output, head, original.replay)
+    network = replace(network, half_inputs=joining.halves(file, batch), tensors=(ins, outs))
     position = {node: index for index, node in enumerate(trace.builder.kept(output))}
     names = {position[node]: group for node, group in trace.landmarks.items() if node in position}
     names.pop(0, None)

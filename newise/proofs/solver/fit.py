@@ -8,6 +8,7 @@ from typing import Any
 
 from newise.engine.settings import check_network
 from newise.errors import InputError
+from newise.formats.tensors import check_networks
 from newise.graph.network import Network, Shape
 from newise.properties import Condition, Property
 
@@ -32,6 +33,7 @@ def _check_axes(tensor: str, declared: Shape, actual: Shape) -> None:
 def fitting_parts(network: Network | Sequence[Network], unwanted: Property) -> Sequence[Network]:
     """The networks, if the property names only what they have."""
     parts = as_parts(network)
+    check_networks(unwanted.networks, parts)
     sizes = sum(part.nodes[0].size for part in parts), sum(part.output_size for part in parts)
     if (unwanted.inputs, unwanted.outputs) != sizes:
         raise InputError(

@@ -14,9 +14,10 @@ from newise.engine.restrictions import FREE, Restrictions
 from newise.engine.settings import Computation
 from newise.graph.builder import Builder, Tensor
 from newise.graph.network import Floats, Network
-from newise.proofs.solver.conditions import Front, outward_boxes
+from newise.proofs.solver.conditions import Front, condition_margins, outward_boxes
 from newise.proofs.solver.coordinates import Coordinates
 from newise.proofs.solver.definitions import Definitions
+from newise.proofs.solver.sampling import points_in
 from newise.proofs.solver.screening import screened
 from newise.proofs.solver.subjects import joined
 from newise.proofs.solver.tangents import Tangents
@@ -24,6 +25,7 @@ from newise.proofs.solver.witnesses import Witness, nearest_inputs, witness_at, 
 from newise.properties import Case, Clause, Condition
 
 _LEAST_CONDITIONS = 256  # in a problem, before further cases go to another
+_LONG_CLAUSE, _KEPT = 2048, 128  # conditions, and the most of those that are tried first
 _MOST_GROUPS = 64  # of one case's clauses, by their constraints on the inputs
 
 
@@ -74,7 +76,7 @@ class Division:
             tied, rest = self._by_derivatives(case)
             yield from tied
             others.append(rest)
-        yield from ([each] for each in self.direct(others))
+        yield from ([*self._shortened(each), each] for each in self.direct(others))
 
     def direct(self, cases: Sequence[Case]) -> Iterator[Problem]:
         """Their regions hold every input that meets the constraints of a clause of these cases."""
@@ -87,6 +89,28 @@ class Division:
         # Each row goes through all its problem's conditions, which must not outweigh the network.
         most = max(_LEAST_CONDITIONS, sum(node.size for node in self.network.nodes))
         yield from map(self._plain, _batches(plain, most))
+
+    def _shortened(self, problem: Problem) -> Iterator[Problem]:
+        """If a clause is very long, the problem with only the conditions that most often fail.
+
+        Each condition's row goes through them all, so their time grows with their square.
+        """
+        if len(problem.cases) > 1 or max(map(len, problem.cases[0].clauses)) <= _LONG_CLAUSE:
+            return
+        [case], random = problem.cases, np.random.default_rng(0)
+        margins = condition_margins(self.network, [case], problem.regions, problem.front)
+        with np.errstate(all="ignore"):
+            points = points_in(problem.regions, 0, problem.restrictions, _KEPT, random).values
+            [outputs] = self.computation.engine(margins.network).values(points)
+            excesses = outputs[:, margins.claims.pairs[0, :, 0]]
+            excesses /= excesses.std(axis=0) + np.finfo(np.float32).tiny
+        clauses = []
+        for at, clause in enumerate(case.clauses):
+            if len(clause) > _LONG_CLAUSE:
+                worst = np.unique(excesses[:, margins.clauses[0] == at].argmax(axis=1))
+                clause = tuple(clause[each] for each in worst)
+            clauses.append(clause)
+        yield replace(problem, cases=[replace(case, clauses=tuple(clauses))], is_relaxed=True)
 
     def _plain(self, cases: Sequence[Case]) -> Problem:
         def confirm(row: int, point: Floats) -> Witness | None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from newise.engine.regions import Regions
 from newise.engine.restrictions import Restrictions
-from newise.graph.network import Floats
+from newise.graph.network import Floats, Shape
+from newise.options import Norm
 
 _PROJECTIONS = 60
 _SPARE = 2.0**-21  # of a constraint's terms, so that it still holds after rounding to float32
@@ -31,7 +32,7 @@ class Points:
 def points_in(
     regions: Regions, row: int, restrictions: Restrictions, count: int, random: np.random.Generator
 ) -> Points:
-    """Roughly uniform in a box, with each alternative of a choice as likely as another."""
+    """Roughly uniform in the region, with each alternative of a choice as likely as another."""
     centre, radius = regions.centres[row], regions.radii[row]
     limits = (-np.inf, np.inf) if regions.limits is None else [end[row] for end in regions.limits]
     lower, upper = (np.tile(np.clip(centre + way * radius, *limits), (count, 1)) for way in (-1, 1))
@@ -40,9 +41,12 @@ def points_in(
         _cut(lower, upper, inputs, lows[chosen], highs[chosen])
     whole = np.isin(np.arange(lower.shape[1]), restrictions.whole)
     values = _uniform(lower, upper, whole, random)
-    if regions.norm != "inf":
-        lengths = np.linalg.norm(values - centre, float(regions.norm), axis=1, keepdims=True)
-        values = centre + (values - centre) * (radius / np.maximum(lengths, radius or 1))
+    if (
+        regions.norm != "inf"
+    ):  # Unless the limits are narrow, few points of the box are in the ball.
+        is_outside = np.linalg.norm(values - centre, float(regions.norm), axis=1) > radius
+        offsets = _in_unit_ball(values.shape, regions.norm, random)
+        values[is_outside] = centre + radius * offsets[is_outside]
     if len(restrictions.bounds):
         values = _projected(values, lower, upper, restrictions)
         _spread(values, lower, upper, whole, restrictions, random)
@@ -87,6 +91,12 @@ def _uniform(
     share = random.random(lower.shape)
     values = (1 - share) * lower + share * upper
     return np.where(whole, np.floor(values), values)
+
+
+def _in_unit_ball(shape: Shape, norm: Norm, random: np.random.Generator) -> Floats:
+    points = (random.normal if norm == "2" else random.laplace)(size=shape)
+    points /= np.linalg.norm(points, float(norm), axis=1, keepdims=True)
+    return np.asarray(points * random.random((shape[0], 1)) ** (1 / shape[1]))
 
 
 def _projected(values: Floats, lower: Floats, upper: Floats, restrictions: Restrictions) -> Floats:

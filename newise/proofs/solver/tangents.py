@@ -26,7 +26,7 @@ from newise.graph.network import Floats, IndexMap, Network
 from newise.graph.sameness import Multiple, moved_by, output_values
 from newise.proofs.solver.subjects import spans
 from newise.properties import Case, Clause, Condition, Terms, Variable
-from newise.properties.formulas import Polynomial, arithmetic, variable
+from newise.properties.formulas import Polynomial, arithmetic, factors_of, variable
 
 _MOST_FACES = 128
 _STEPS = tuple(4.0**-power for power in range(1, 9))  # of a direction, in making a pair of points
@@ -227,9 +227,7 @@ class Tangents:
             )
         except InputError:  # It has too many terms.
             return None
-        monomials = {
-            (key,) if isinstance(key, Variable) else key or (): w for key, w in total.items()
-        }
+        monomials = {factors_of(key): w for key, w in total.items()}
         if any(at < 0 for each in monomials for _, at in each) or len(set(map(len, monomials))) > 1:
             return None
         linear = sorted((each[0], weight) for each, weight in monomials.items() if len(each) == 1)

@@ -59,7 +59,7 @@ def main() -> None:
     arguments = parser.parse_args()
     found = brightness(chosen_cases(arguments), arguments.inputs, arguments.threads)
     terms = f"{machine()}, {arguments.threads} threads, {arguments.inputs} inputs."
-    publish("questions_regions.md", [terms, found])
+    publish("brightness.md", [terms, found])
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from newise.engine import Engine
 from newise.engine.claims import Claims
+from newise.engine.restrictions import FREE
 from newise.graph.network import Floats
-from newise.options import Norm
 from newise.proofs.counterexamples import Counterexample, confirmed
 from newise.proofs.radius import radius_caps, starting_radius
+from newise.proofs.solver.sampling import points_in
 
 _MOST_VARIABLES = 64
 _POINTS = 2048  # They all miss a hundredth of the ball once in a billion.
@@ -30,33 +31,14 @@ def sampled(
     if np.isinf(radii[0]):
         radii = starting_radius(engine, regions.norm) * _GROWTH ** np.arange(_MOST_RADII)
     for radius in np.unique(np.minimum(radii, radius_caps(regions)[0])):
-        offsets = _offsets(claim, radius)
+        ball, random = regions.select(np.arange(1), np.array([radius])), np.random.default_rng(0)
+        offsets = points_in(ball, 0, FREE, _POINTS, random).values - regions.centres
         offsets = offsets[breaks(engine, claim, offsets)]
         nearest = np.argsort(np.linalg.norm(offsets, float(regions.norm), axis=1))[:_FINALISTS]
         found = confirmed(engine, claim, [_drawn_in(engine, claim, offsets[at]) for at in nearest])
         if found is not None and found.radius < broken:
             return found
     return known
-
-
-def _offsets(claim: Claims, radius: float) -> Floats:
-    """Uniform in the ball and then clipped; and with limits, also uniform in what they leave."""
-    regions, random = claim.regions, np.random.default_rng(0)
-    offsets = radius * _unit_ball(random, regions.centres.shape[1], regions.norm)
-    if regions.limits is None:
-        return offsets
-    low, high = ((end - regions.centres).clip(-radius, radius) for end in regions.limits)
-    inside = random.uniform(low, high, offsets.shape)
-    inside = inside[np.linalg.norm(inside, float(regions.norm), axis=1) <= radius]
-    return np.concatenate([offsets.clip(low, high), inside])
-
-
-def _unit_ball(random: np.random.Generator, variables: int, norm: Norm) -> Floats:
-    if norm == "inf":
-        return random.uniform(-1, 1, (_POINTS, variables))
-    points = (random.normal if norm == "2" else random.laplace)(size=(_POINTS, variables))
-    points /= np.linalg.norm(points, float(norm), axis=1, keepdims=True)
-    return np.asarray(points * random.uniform(size=(_POINTS, 1)) ** (1 / variables))
 
 
 def breaks(engine: Engine, claim: Claims, offsets: Floats) -> NDArray[np.bool_]:
