@@ -53,7 +53,12 @@ def change(
         case ir.MaxPool():  # It changes by no more, and no less, than any element of its window.
             least = builder.scale(builder.repeat(unlimited, [builder.scale(step, -1.0)]), -1.0)
             most = builder.repeat(unlimited, steps)
-            return _between(builder, least, difference(builder, most, least))
+            if ends is not None:
+                return _between(builder, least, difference(builder, most, least))
+            # As a mean of the two it keeps a sign that they share, which monotonicity rests on.
+            share = _share(builder, least)
+            rest = builder.scale(share, -1.0, 1.0)
+            return builder.add(builder.multiply(share, most), builder.multiply(rest, least))
         case ir.Multiply():
             pairs = (step, (ends or starts)[1]), (starts[0], steps[1])
             return builder.add(*(builder.repeat(unlimited, pair) for pair in pairs))
@@ -84,8 +89,12 @@ def derivative(
 
 def _between(builder: Builder, start: Tensor, step: Tensor) -> Tensor:
     """start + an unknown share of the step."""
-    share = builder.constant(Constant(np.full(step.shape, 0.5), np.full(step.shape, 0.5)))
-    return builder.add(start, builder.multiply(share, step))
+    return builder.add(start, builder.multiply(_share(builder, step), step))
+
+
+def _share(builder: Builder, like: Tensor) -> Tensor:
+    halves = np.full(like.shape, 0.5)
+    return builder.known(builder.constant(Constant(halves, halves)), 0, 1)
 
 
 def _slope(builder: Builder, z: Tensor, curve: Activation) -> Tensor:

@@ -181,7 +181,8 @@ class Network:
         if not hasattr(inputs, "_through"):
             raise InputError(
                 "a network is applied only to an expression of newise.variables(lower, upper), "
-                "which may have lower = upper; to compute its outputs at points, use `replay`"
+                "which may have lower = upper; join several with np.stack, and to compute its "
+                "outputs at points, use `replay`"
             )
         return inputs._through(self)
 

@@ -27,7 +27,8 @@ def output_values(network: Network, sources: Indices) -> list[Multiple]:
     numbering = _Numbering()
     values = [[numbering.named(("input", at)) for at in sources.tolist()]]
     for node in network.nodes[1:]:
-        values.append(numbering.of(node, [values[at] for at in node.operands]))
+        shapes = tuple(network.nodes[at].shape for at in node.operands)
+        values.append(numbering.of(node, [values[at] for at in node.operands], shapes))
     return values[-1]
 
 
@@ -55,7 +56,7 @@ class _Numbering:
     def named(self, definition: Hashable) -> Multiple:
         return 1, self._numbers.setdefault(definition, len(self._numbers))
 
-    def of(self, node: Node, operands: list[list[Multiple]]) -> list[Multiple]:
+    def of(self, node: Node, operands: list[list[Multiple]], shapes: Hashable) -> list[Multiple]:
         operation, first = node.operation, operands[0]
         kind: Hashable = operation
         if isinstance(operation, ir.Affine):
@@ -76,7 +77,7 @@ class _Numbering:
             case ir.Activation() | ir.Multiply(summed=False):
                 _, function = self.named(kind)
                 return [self.named((function, *each)) for each in zip(*operands, strict=True)]
-        _, whole = self.named((kind, node.shape, *map(tuple, operands)))
+        _, whole = self.named((kind, node.shape, shapes, *map(tuple, operands)))
         return [self.named(("element", whole, at)) for at in range(node.size)]
 
     def _by_rows(self, layer: ir.Affine, operand: list[Multiple]) -> list[Multiple]:

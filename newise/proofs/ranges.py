@@ -68,7 +68,10 @@ def extremes(
     ]
     found = largest(lowering.networks, lowering.region(), goals, budget, options)
     proved = np.reshape([one.bound for one in found], (2, *items.shape))
+    if np.isneginf(proved).any():
+        raise InputError("no values of the variables meet `given`, so there are no extremes")
     attained = np.reshape([one.attained for one in found], (2, *items.shape))
+    attained[np.isneginf(attained)] = np.nan
     points = [
         None if one.point is None else lowering.point(list(map(Fraction, one.point)), outputs_at)
         for one in found

@@ -108,6 +108,9 @@ class _Symbolic(NDArrayOperatorsMixin):
     def transpose(self: _Self, *axes: Any) -> _Self:
         return type(self)(self._items.transpose(*axes))
 
+    def squeeze(self: _Self, axis: Axis = None) -> _Self:
+        return type(self)(self._items.squeeze(axis))
+
     def ravel(self: _Self) -> _Self:
         return type(self)(self._items.ravel())
 
@@ -422,6 +425,7 @@ _FUNCTIONS: dict[Any, Callable[..., _Symbolic]] = {
     },
     np.all: _method(Claim, "all"),
     np.any: _method(Claim, "any"),
+    np.append: lambda first, rest, axis=None: np.concatenate([first, rest], axis),
     np.dot: _dot,
     np.where: _where,
     np.linalg.norm: _norm,

@@ -197,6 +197,8 @@ def test_no_whole_number_or_alternative_may_be_left():
         Case(*box, choices=((),)),
     ):
         assert newise.verify(network, Property(1, 1, (case,))).status == "unsat"
+    always = Case(*box, choices=(((),),))
+    assert newise.verify(network, Property(1, 1, (always,))).status == "sat"
     with pytest.raises(newise.InputError, match="whole numbers must be below 1"):
         newise.verify(network, Property(1, 1, (Case(*box, whole=frozenset([1])),)))
 

@@ -14,6 +14,8 @@ from support.reference_forward import forward
 
 import newise
 from newise.engine.budget import Budget
+from newise.graph.builder import Builder
+from newise.graph.window import Window
 from newise.proofs.verify import decide
 
 LOWER, UPPER = np.array([600, 80, 5, 0.125]), np.array([3000, 300, 90, 1])
@@ -182,6 +184,48 @@ def test_extremes_bracket_those_of_a_grid(seed):
     np.testing.assert_allclose([close.upper, close.largest], [values.max(0)] * 2, atol=0.01)
 
 
+@pytest.mark.parametrize("timeout", [None, LIMIT])
+def test_a_margin_between_probabilities_is_not_one_between_logits(timeout):
+    network = Layers((2,), 0).network("dense:4 tanh dense:3", "softmax")
+    scores = np.exp(run(network, GRID))
+    margins = (scores[..., 0] - scores[..., 1]) / scores.sum(axis=-1)
+    p = network(newise.variables([-1, -1], 1))
+    found = newise.extremes(p[0] - p[1], timeout=timeout)
+    assert found.lower <= margins.min() and margins.max() <= found.upper
+    ends = margins.min(), margins.max()
+    np.testing.assert_allclose([found.least, found.largest], ends, atol=0.01)
+
+
+def test_an_impossible_premise_has_no_extremes():
+    flow = PUMP(newise.variables(LOWER, UPPER))
+    with pytest.raises(newise.InputError, match="no values of the variables meet"):
+        newise.extremes(flow, given=flow >= 100)
+
+
+def test_pools_of_the_same_values_in_another_shape_differ():
+    def pooled(shape):
+        builder = Builder((20,))
+        image = builder.reshape(builder.input, (1, *shape))
+        return builder.finish(builder.max_pool(image, Window.of((2, 2), (2, 2))))
+
+    x = newise.variables(0, 1, shape=20)
+    assert newise.prove(pooled((4, 5))(x) == pooled((5, 4))(x), timeout=LIMIT).status == "violated"
+
+
+def test_a_pool_of_rising_values_is_monotone():
+    network = Layers((1, 4, 4), 0, non_negative=True).network("conv relu max_pool dense:1")
+    low, high = newise.variables(-1, 1, shape=(2, 1, 4, 4))
+    assert newise.prove(network(high) >= network(low), given=high >= low, timeout=LIMIT)
+
+
+@pytest.mark.parametrize(("length", "fill"), [(120, 2**19), (6, 3)])
+def test_a_chain_of_constraints_even_if_some_stay_cuts(length, fill, monkeypatch):
+    monkeypatch.setattr("newise.proofs.solver.coordinates._MOST_FILL", fill)
+    x = newise.variables(-1, 1, shape=length)
+    smooth, reach = abs(x[1:] - x[:-1]) <= 0.01, 0.01 * (length - 1)
+    assert_turns_at(lambda most: x[-1] - x[0] <= most, reach, reach / 10, smooth)
+
+
 def test_extremes_of_constants_and_of_variables_alone():
     x = newise.variables(LOWER, UPPER)
     found = newise.extremes(np.stack([(PUMP(x) - PUMP(x))[0] + 2, x[2] - x[1]]), timeout=LIMIT)
@@ -193,7 +237,7 @@ def test_extremes_without_time_still_bound_and_name_no_point():
     x = newise.variables(LOWER, UPPER)
     found = newise.extremes(PUMP(x)[0], timeout=0)
     assert found.lower < 0.5 and found.upper > 10
-    assert (found.least, found.largest) == (np.inf, -np.inf)
+    assert np.isnan([found.least, found.largest]).all()
     assert np.isnan(found.where_least(x)).tolist() == [True] * 4
 
 

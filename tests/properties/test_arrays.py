@@ -51,6 +51,7 @@ def assigned(x):
         lambda x: np.concatenate([x[0], PLAIN], axis=1).reshape(-1, 6).T.flatten(),
         lambda x: np.stack([x[0, 0, 0], 5, x.sum()]),
         lambda x: np.roll(np.flip(np.moveaxis(x, 0, 2), 1), 1).ravel(),
+        lambda x: np.append(x[None].squeeze(0), 0.5).sum(),
         lambda x: np.take(np.tile(np.delete(x, 2), 2), 30),
         lambda x: np.where(PLAIN > 0, x, 1),
         lambda x: (PLAIN[0] * 1 < x) | ~(x != 0) & (PLAIN > -3),

@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
     is_timed = arguments.timeout is not None
     if "quadratic" in method_names(arguments.method) or has_patch(arguments) or is_timed:
         step = 1  # Each input takes long enough to be shown.
-    finite = True
+    finite = is_reached = True
     for start in range(0, len(inputs), step):
         values = inputs.read(start, start + step)
         with progress_bar("Bounding", len(inputs), start):
@@ -49,6 +49,7 @@ def run(arguments: Namespace) -> None:
                 for name in method_names(arguments.method)
             ]
         finite &= all(np.isfinite([each.lower, each.upper]).all() for each in found)
+        is_reached &= not any(np.isnan(each.reached or ()).any() for each in found)
         if arguments.json:
             print_records(found, start, inputs.names, options | claim, network.head)
             continue
@@ -68,6 +69,8 @@ def run(arguments: Namespace) -> None:
         print_sentence(
             "Some point gives the least value shown, and some the largest, so the true ends lie "
             "between those and the bounds. More time may narrow them."
+            if is_reached
+            else "Where the table shows nan, the time ended before any point was tried."
         )
     if not finite:
         print_sentence(

@@ -15,6 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from newise.decimals import DOWN, UP, Direction, to_double
+from newise.engine.budget import Budget
 from newise.engine.restrictions import Alternatives, Restrictions
 from newise.graph.builder import Builder, Tensor
 from newise.graph.network import Floats
@@ -27,6 +28,7 @@ _Ends: TypeAlias = tuple[Fraction, Fraction]
 _ZERO, _ONE = Fraction(0), Fraction(1)
 _NARROW = Fraction(1, 2)  # of the range of the input that a sum would replace
 _MOST_CUT_WEIGHTS = 2**20  # Leaving out a cut only makes the search wider.
+_MOST_FILL = 2**19  # terms that substitutions add, after which a constraint stays a cut
 _LARGEST_GROUP = 256  # of whole numbers that is restated as a choice
 
 
@@ -42,9 +44,9 @@ class Coordinates:
     """The constraints on the inputs that the box of the coordinates does not hold."""
 
     @staticmethod
-    def of(case: Case, constraints: Sequence[Condition]) -> Coordinates | None:
+    def of(case: Case, constraints: Sequence[Condition], budget: Budget) -> Coordinates | None:
         """None if no input meets the constraints, which count as if they were not strict."""
-        return _Elimination(case).run(constraints)
+        return _Elimination(case, budget).run(constraints)
 
     def inputs_of(self, point: Sequence[Fraction]) -> tuple[Fraction, ...]:
         return tuple(
@@ -70,14 +72,15 @@ class Coordinates:
             return copies
         return builder.add(copies, builder.index_map(weighted_sums(builder, z, sums), place))
 
-    def restrictions(self) -> Restrictions:
+    def restrictions(self, budget: Budget) -> Restrictions:
         """They allow every point of the space that meets the cuts."""
         space, size = self.space, len(self.space.lower)
-        tables = [_table(space, choice) for choice in space.choices]
+        tables = [_table(space, choice) for choice in space.choices if all(choice)]
         cuts = [cut for table in tables for cut in _cuts_of(*table)] + list(self.cuts)
         cuts = cuts[: _MOST_CUT_WEIGHTS // size]
         weights, bounds = np.zeros((len(cuts), size), np.float32), np.zeros(len(cuts))
         for row, (terms, bound) in enumerate(cuts):
+            budget.check()
             unit = max(map(abs, terms.values()))
             excess = {}
             for at, weight in terms.items():
@@ -95,7 +98,8 @@ class Coordinates:
 class _Elimination:
     """Gaussian elimination on sums that lie between two ends, the narrowest first."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, budget: Budget) -> None:
+        self._budget, self._fill = budget, 0
         self._case, self._lower, self._upper = case, list(case.lower), list(case.upper)
         chosen = (bound.at for choice in case.choices for each in choice for bound in each)
         self._discrete = {*case.whole, *chosen}
@@ -152,6 +156,14 @@ class _Elimination:
         is_free, reach, pivot = max(reaches, default=(False, _ZERO, 0))
         if len(row) < 2 or not (is_free or is_copy) or not reach or high - low > _NARROW * reach:
             return False
+        # Along a chain of constraints each solution is a term longer than the last.
+        fill = max(len(row) - len(terms), 0) + sum(
+            max(len(row.keys() - self._solved[reader].keys()) - 1, 0)
+            for reader in self._readers[pivot]
+        )
+        if fill and self._fill + fill > _MOST_FILL:
+            return False
+        self._fill += fill
         if not is_free:
             self._discrete.update(inputs)
         weight = row.pop(pivot)
@@ -172,11 +184,13 @@ class _Elimination:
 
     def _in_coordinates(self, terms: Terms) -> _Sum:
         total: _Sum = {}
+        self._budget.check()
         for at, weight in terms:
             _added(total, weight, self._solved.get(at, {at: _ONE}))
         return total
 
     def _range(self, terms: _Sum) -> _Ends:
+        self._budget.check()
         return _range(terms, self._lower, self._upper)
 
     def _narrow_box(self, terms: _Sum, low: Fraction, high: Fraction) -> bool:

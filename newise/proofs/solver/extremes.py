@@ -29,11 +29,13 @@ TOLERANCE = 1e-3
 """A bracket is closed at this share of the spread of the values that were reached."""
 
 _ROUNDING = 1e-5  # of a value's size and of 1: a gap that no split would close
+_LOWEST = -np.finfo(np.float32).max.item()
 _CHEAP = 1 / 30  # of an attempt's time: after such a proof the next step is longer
 
 
 class Extreme(NamedTuple):
     bound: float
+    """−∞ if the region is proved empty."""
     attained: float
     """−∞ if no point was found."""
     point: Floats | None
@@ -56,8 +58,8 @@ def largest(
     zeros = (Fraction(0),) * region.inputs
     holder = Case(zeros, zeros, (_both_signs(goals),))  # to have them checked, and restated
     parts = fitting_parts(networks, replace(region, cases=(holder, *cases)))
-    network, (holder, *restated) = joined(parts, [holder, *cases])
-    whole = Division(parts, network, restated, computation, budget).direct(restated)
+    network, (holder, *restated) = joined(parts, [holder, *cases], set(holder.clauses[0]))
+    whole = Division(parts, network, restated, computation, UNLIMITED).direct(restated)
     bounds = _one_pass(whole, holder.clauses[0], computation)
 
     def tasks(wanted: Condition) -> Iterable[Task]:
@@ -108,6 +110,11 @@ class _Bracket:
         if witness is not None and (value := _value(self.goal, witness)) > self.attained:
             self.attained, self.point = value, np.array(witness.inputs, np.float64)
 
+    def extreme(self) -> Extreme:
+        # A runtime's rounding can take a value just past a bound that holds over the reals.
+        is_rounding = 0 < self.attained - self.bound <= _ROUNDING * (abs(self.attained) + 1)
+        return Extreme(self.bound, self.bound if is_rounding else self.attained, self.point)
+
 
 def _bracketed(
     goals: Sequence[Condition],
@@ -125,10 +132,12 @@ def _bracketed(
     for goal, bracket in brackets.items():
         level = -opposite[goal].bound  # Every point reaches this, so the attack's best comes back.
         if budget.seconds_left and level < math.inf:
-            wanted = _at_least(goal, max(level, -np.finfo(np.float32).max.item()))
-            witness = solve(tasks(wanted), computation, replace(budget, visits=1), True).witness
+            wanted = _at_least(goal, max(level, _LOWEST))
+            found = solve(tasks(wanted), computation, replace(budget, visits=1), True)
+            if found.status == "unsat" and level >= _LOWEST:
+                return [Extreme(-math.inf, -math.inf, None)] * len(goals)
             for each in bracket, opposite[goal]:
-                each.reach(witness)
+                each.reach(found.witness)
 
     def openness(each: _Bracket) -> float:
         """The gap, in units of one that is small enough."""
@@ -155,11 +164,7 @@ def _bracketed(
             bracket.too_hard = level
         is_cheap = found.status == "unsat" and turn.seconds_left > (1 - _CHEAP) * seconds
         bracket.share = max(bracket.share / 2, 1 / 16) if is_cheap else 1 / 2
-    # A runtime's rounding can take a value just past a bound that holds over the reals.
-    found_brackets = (brackets[goal] for goal in goals)
-    return [
-        Extreme(each.bound, min(each.attained, each.bound), each.point) for each in found_brackets
-    ]
+    return [brackets[goal].extreme() for goal in goals]
 
 
 def _one_pass(

@@ -49,7 +49,7 @@ def fitting_parts(network: Network | Sequence[Network], unwanted: Property) -> S
         chosen = (bound.at for choice in case.choices for each in choice for bound in each)
         if not all(0 <= at < sizes[0] for at in chain(case.whole, chosen)):
             raise InputError(f"the indices of choices and whole numbers must be below {sizes[0]}")
-        for condition in chain.from_iterable(case.clauses):
+        for condition in set().union(*case.clauses):
             _check_condition(condition, sizes)
     return parts
 

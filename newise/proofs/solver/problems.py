@@ -125,9 +125,9 @@ class Division:
         held = {*linear, *definitions.used}
         clauses = tuple(tuple(c for c in clause if c not in held) for clause in case.clauses)
         rest = definitions.without_them(replace(case, clauses=clauses))
-        if (coordinates := Coordinates.of(rest, linear)) is None:
+        if (coordinates := Coordinates.of(rest, linear, self.budget)) is None:
             return
-        restrictions = coordinates.restrictions()
+        restrictions = coordinates.restrictions(self.budget)
         if not all(each.lower.size for each in restrictions.choices):
             return
 

@@ -62,10 +62,11 @@ def screened(
             return case
         if not np.isfinite(ranges).all():  # The network may be undefined.
             return case
+        never_holds = cache(lambda condition: _never_holds(condition, case, *ranges))
         possible = (
             clause
             for clause in case.clauses
-            if not any(_never_holds(each, case, *ranges) for each in clause)
+            if not any(map(never_holds, clause))
             and not (is_strict and budget.seconds_left and contradicts_itself(clause))
         )
         return replace(case, clauses=tuple(possible))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate, chain, pairwise
@@ -20,18 +20,21 @@ def spans(sizes: Sequence[int]) -> list[range]:
     return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def joined(parts: Sequence[Network], cases: Sequence[Case]) -> tuple[Network, Sequence[Case]]:
+def joined(
+    parts: Sequence[Network], cases: Sequence[Case], by_value: Collection[Condition] = ()
+) -> tuple[Network, Sequence[Case]]:
     """The network on all the parts' inputs, and the cases in terms of its outputs.
 
     Those are the parts' logits. If a condition would mean something else for logits, the outputs
-    after each head follow, and it names those.
+    after each head follow, and it names those. The conditions `by_value` must keep their values,
+    and not only their truth.
     """
     places = spans([part.output_size for part in parts])
     heads = [(part.head, place) for part, place in zip(parts, places, strict=True) if part.head]
 
     @cache
     def restated(condition: Condition) -> Condition:
-        suits = all(_suits_logits(condition, *each) for each in heads)
+        suits = all(_suits_logits(condition, *each, condition in by_value) for each in heads)
         return condition if suits else _shifted(condition, places[-1].stop)
 
     conditions = chain.from_iterable(chain.from_iterable(case.clauses for case in cases))
@@ -55,14 +58,14 @@ def joined(parts: Sequence[Network], cases: Sequence[Case]) -> tuple[Network, Se
     return builder.finish(builder.concat(outputs)), cases
 
 
-def _suits_logits(condition: Condition, head: Head, place: range) -> bool:
+def _suits_logits(condition: Condition, head: Head, place: range, by_value: bool) -> bool:
     """A log-softmax only shifts the logits, and a softmax keeps their order."""
     factors = chain.from_iterable(monomial for monomial, _ in condition.products)
     if any(each.is_output and each.at in place for each in factors):
         return False
     weights = [weight for at, weight in condition.outputs if weight and at in place]
     rest = condition.bound or condition.inputs or condition.products
-    compares = len(weights) == len(condition.outputs) == 2 and not rest
+    compares = len(weights) == len(condition.outputs) == 2 and not (rest or by_value)
     return not weights or (sum(weights) == 0 and (compares or head == "log_softmax"))
 
 
