@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from newise.adversarial.budget import allowed_box, narrowest, rounded_into
 from newise.adversarial.subject import Subject, generator, softmax
+from newise.arithmetic import standard_arithmetic
 from newise.decimals import DOWN
 from newise.engine import checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.classifier import ClassifierOptions
 from newise.errors import InputError
 from newise.graph.network import Floats, Indices, Network

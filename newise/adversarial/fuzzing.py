@@ -15,8 +15,8 @@ from newise import neurons
 from newise.adversarial.images import ImageForm
 from newise.adversarial.mutations import Lineage, mutate
 from newise.adversarial.subject import Subject, generator
+from newise.arithmetic import standard_arithmetic
 from newise.engine import checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.classifier import ClassifierOptions
 from newise.errors import InputError
 from newise.graph.network import Indices, Network

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from newise.adversarial.images import ImageForm, Pixels, to_picture
 from newise.adversarial.subject import Subject, softmax
+from newise.arithmetic import standard_arithmetic
 from newise.engine import checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.classifier import ClassifierOptions
 from newise.engine.settings import input_rows
 from newise.errors import InputError

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from newise.arithmetic import standard_arithmetic
 from newise.audit import individual, metrics, mitigations
 from newise.audit import search as searching
 from newise.audit.decisions import Decider, Rule
@@ -19,7 +20,6 @@ from newise.audit.tables import Table, read_table, table_of
 from newise.audit.tables.coding import position
 from newise.audit.tables.schema import SchemaLike, listed, schema_of
 from newise.audit.tables.unseen import for_reading
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.checks import choice, whole_number
 from newise.errors import InputError, require
 from newise.graph.network import Network

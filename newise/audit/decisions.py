@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from newise.arithmetic import standard_arithmetic
 from newise.audit.people import Flags
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.classifier import Classifier
 from newise.errors import InputError
 from newise.graph.network import Floats, Indices, Network

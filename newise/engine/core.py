@@ -1,4 +1,4 @@
-"""The compiled core behind a Python interface. No other module imports the extension."""
+"""The compiled core behind a Python interface. No other module computes with it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,6 @@ from newise.options import DEFAULT_EFFORT, Device, LinearMethod, Precision
 instruction_sets, cuda_launcher = _core.instruction_sets, _core.cuda_launcher
 
 Progress: TypeAlias = _core.Progress
-StandardFloatingPoint: TypeAlias = _core.StandardFloatingPoint
 Ranges: TypeAlias = Literal["none", "output", "every_node"]
 
 _SLICE = 0.2  # seconds of branch and bound, between which the caller may do something else

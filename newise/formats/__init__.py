@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.formats.files import read_bytes
 from newise.formats.in_memory import Model, serialised

@@ -27,8 +27,9 @@ def check_networks(declared: Sequence[DeclaredNetwork], networks: Sequence[Netwo
         inputs: Mapping[str, Shape] = {"": network.input_shape}
         outputs: Mapping[str, Shape] = {"": (network.output_size,)}
         if network.tensors is not None:
-            inputs = network.tensors[0] if len(network.tensors[0]) > 1 else inputs
-            outputs = network.tensors[1]
+            inputs, outputs = network.tensors
+            if len(inputs) == 1:
+                inputs = dict.fromkeys(inputs, network.input_shape)
         _check_tensors(each.name, "input", each.inputs, inputs)
         _check_tensors(each.name, "output", each.outputs, outputs)
 
@@ -37,6 +38,13 @@ def _check_tensors(
     network: str, kind: str, declared: Sequence[DeclaredTensor], actual: Mapping[str, Shape]
 ) -> None:
     """One declared tensor may stand for all of the model's, joined."""
+    for name in (tensor.onnx_name for tensor in declared):
+        if name and (name not in actual or len(declared) < len(actual)):
+            raise InputError(
+                f"the property takes {name!r} as an {kind} of {network}, but its model's {kind}s "
+                + ("have no ONNX names" if "" in actual else f"are {list(actual)}")
+                + "; --model-output chooses another" * (kind == "output" and "" not in actual)
+            )
     if len(declared) == 1 < len(actual):
         actual = {"": (sum(map(math.prod, actual.values())),)}
     if len(declared) != len(actual):
@@ -44,10 +52,9 @@ def _check_tensors(
             f"the property declares {len(declared)} {kind}s of {network}, but its model has "
             f"{len(actual)}; only an ONNX model's can be declared one by one"
         )
-    uses_their_names = {tensor.name for tensor in declared} == actual.keys()
     for tensor, (name, shape) in zip(declared, actual.items(), strict=True):
-        meant = tensor.onnx_name or (tensor.name if uses_their_names else name)
-        if len(declared) > 1 and meant != name:
+        meant = tensor.onnx_name or (tensor.name if tensor.name in actual else name)
+        if meant != name:
             raise InputError(
                 f"declare the {kind}s of {network} in its model's order, {list(actual)}: "
                 f"{meant!r} stands in the place of {name!r}"

@@ -21,7 +21,8 @@ def preceded(
     """The network applied to x. Its own layers come last, and none is merged with the map."""
     whole, mapped = Builder.after(builder.finish(x))
     last = whole.apply(network, mapped).node
-    return Network(tuple(map(whole.node, range(last + 1))), network.head, replay)
+    nodes = tuple(map(whole.node, range(last + 1)))
+    return Network(nodes, network.head, replay, approximates=network.approximates)
 
 
 def scaled(shape: Shape, weights: Constant, centre: Constant) -> tuple[Builder, Tensor]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from newise.arithmetic import standard_arithmetic
 from newise.engine import checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.graph.network import Floats, Network
 from newise.neurons import profiles

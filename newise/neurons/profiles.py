@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from newise.arithmetic import standard_arithmetic
 from newise.engine import checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.graph.network import Floats, Network
 from newise.neurons.probes import Batch, Probe, ProbeOptions, Suite

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from newise.arithmetic import standard_arithmetic
 from newise.decimals import UP
 from newise.engine import checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.budget import Budget
 from newise.engine.gpu import is_cupy, on_host
 from newise.engine.perturbation import ARRAY_KEYWORDS

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from newise.arithmetic import standard_arithmetic
 from newise.decimals import DOWN
 from newise.engine import Engine, checks
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.budget import UNLIMITED, Budget, OutOfTimeError
 from newise.engine.claims import Claims, rival_pairs
 from newise.engine.gpu import on_host

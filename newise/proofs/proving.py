@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.engine.budget import Budget
 from newise.engine.settings import Options
 from newise.errors import InputError

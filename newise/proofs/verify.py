@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.engine.budget import Budget
 from newise.engine.settings import Computation, Options
 from newise.formats.vnnlib import load_property

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.graph.network import Network, Shape
 from newise.properties import symbols
@@ -69,6 +70,7 @@ class _Symbolic(NDArrayOperatorsMixin):
         self._items: Items = np.asarray(items, object)
 
     @classmethod
+    @standard_arithmetic
     def _of(cls: type[_Self], operand: Any) -> _Self:
         if isinstance(operand, cls):
             return operand
@@ -388,6 +390,10 @@ def _dot(left: Any, right: Any) -> Expression:
     return _matmul(left, right) if max(map(np.ndim, (left, right))) <= 2 else _refuse("dot")
 
 
+def _append(first: Any, rest: Any, axis: int | None = None) -> Any:
+    return np.concatenate([first, rest], axis)
+
+
 def _method(kind: type[_Symbolic], name: str) -> Callable[..., Any]:
     return lambda first, *others, **keywords: getattr(kind._of(first), name)(*others, **keywords)
 
@@ -425,7 +431,7 @@ _FUNCTIONS: dict[Any, Callable[..., _Symbolic]] = {
     },
     np.all: _method(Claim, "all"),
     np.any: _method(Claim, "any"),
-    np.append: lambda first, rest, axis=None: np.concatenate([first, rest], axis),
+    np.append: _append,
     np.dot: _dot,
     np.where: _where,
     np.linalg.norm: _norm,

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.graph.network import IndexMap, Input, Network, Node
 from newise.properties import Bound, Condition, Property, Variable, symbols
@@ -52,6 +53,7 @@ class SpareVariables(Network):
         return SpareVariables((Node("variables", Input(), (), (size,)), copy))
 
 
+@standard_arithmetic
 def as_property(claim: Any, *, given: Any = None) -> Lowered:
     """The networks that a claim applies, and the property that its violations meet."""
     lowering = Lowering.of(claim, given)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.properties.arrays import Expression, each, exact
 from newise.properties.symbols import End, Free, Symbol
@@ -18,6 +19,7 @@ MOST_VARIABLES = 2**20
 LARGEST_GROUP = 500
 
 
+@standard_arithmetic
 def variables(
     lower: ArrayLike | Fraction,
     upper: ArrayLike | Fraction,

@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.engine.budget import UNLIMITED, Budget, OutOfTimeError
 
 _T = TypeVar("_T")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, get_args
 
 import newise
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError, file_errors
 from newise.options import NORMS
 from newise.results import Result, Status

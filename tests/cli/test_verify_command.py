@@ -179,6 +179,15 @@ def several_tensors(inputs="a real [2,3]; b real [1]", outputs="p real [2,3]; q 
     return f"(vnnlib-version <2.0>) (declare-network f {' '.join(parts)})"
 
 
+def test_a_lone_outputs_quoted_name_must_be_the_chosen_one():
+    text = several_tensors(outputs='y real [1] "q"') + "(assert (< 1.0 0.0))"
+    Path("query").write_text(text)
+    unwanted = newise.load_property("query")
+    assert newise.verify(newise.load("several.onnx", output="q"), unwanted).status == "unsat"
+    with pytest.raises(newise.InputError, match=r"takes 'q' as an output of f.*\['p'\]"):
+        newise.verify(newise.load("several.onnx", output="p"), unwanted)
+
+
 def test_several_tensors_and_a_product():
     text = several_tensors() + "(assert (and (>= b[0] 1.0) (<= b[0] 2.0)))"
     text += "".join(f"(assert (== a[{at // 3},{at % 3}] {at}.0))" for at in range(6))
@@ -196,6 +205,9 @@ def test_several_tensors_and_a_product():
         ({"inputs": "u real [3,2]; v real [1]"}, "declares u real [3,2] for f"),
         ({"inputs": "b real [6]; a real [1]"}, "'b' stands in the place of 'a'"),
         ({"inputs": 'u real [6] "b"; v real [1] "a"'}, "in its model's order, ['a', 'b']"),
+        ({"outputs": "q real [6]; z real [1]"}, "'q' stands in the place of 'p'"),
+        ({"outputs": 'y real [7] "p"'}, "takes 'p' as an output of f"),
+        ({"outputs": 'y real [6] "hidden"; z real [1]'}, "outputs are ['p', 'q']"),
         ({"inputs": "u real [3]; v real [3]; w real [1]"}, "declares 3 inputs of f"),
         ({"outputs": "y real [5]; z real [2]"}, "output has the shape [1, 2, 3]"),
         ({"outputs": "y real [6]"}, "output has the shape [7]"),

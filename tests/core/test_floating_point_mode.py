@@ -7,8 +7,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper, save
 
 import newise
-from newise import _core
-from newise.engine import Engine, arithmetic
+from newise import _core, arithmetic
+from newise.engine import Engine
 from newise.engine.regions import Regions
 from newise.graph.builder import Builder
 
@@ -106,6 +106,12 @@ def test_a_subnormal_input_is_read_whatever_the_callers_mode(flush):
     flush()
     lower, upper = newise.bounds(network, TINY, eps=0, precision="float64")
     assert 0.99 < lower[0, 0] <= 1 <= upper[0, 0]
+
+
+def test_a_claim_keeps_its_subnormal_constants(flush):
+    flush()
+    x = newise.variables(1, 2, shape=1)
+    assert newise.prove(x * TINY <= 0).status == "violated"
 
 
 def test_every_public_function_sets_the_standard_mode():

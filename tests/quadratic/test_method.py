@@ -94,6 +94,7 @@ def test_the_bundled_network_gains_much_and_stays_below_the_attack():
     assert result.radius > 0.85 * result.attack_radius
 
 
+@pytest.mark.filterwarnings("ignore:eps is read as one radius")
 @pytest.mark.parametrize("head", [None, "softmax"])
 def test_bounds_lie_inside_those_of_optimized(head):
     network = Layers((2,), 1).network("dense:7 tanh dense:5 relu dense:3", head)
@@ -275,7 +276,7 @@ def clock(monkeypatch):
         clock.now, clock.verified = clock.now + 1000, clock.verified + 1
         return least_values(*arguments)
 
-    def branch(engine, claims, clauses, budget):
+    def branch(engine, claims, clauses, budget, restrictions=None):
         nothing = {"visits": 0, "regions": [], "points": [], "proved": False, "finished": False}
         while budget.seconds_left:
             clock.now += max(budget.seconds_left / 50, 10)

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from support.commands import write_files
 from support.data_sets import FILES, certify, refusal, timeless
 from support.onnx_models import run
 
 import newise
+from newise.formats.inputs.values import read_values
 
 WEIGHTS = np.random.default_rng(0).integers(3, size=(8, 8)) / 2
 DIRECTIONS = np.random.default_rng(1).normal(size=(3, 1, 8, 8))
@@ -117,6 +119,7 @@ def test_a_plot_names_what_the_radius_measures(capsys):
     [
         ("--per-feature 1 2 x", "'x' is not a finite number"),
         ("--per-feature absent.npy", "--per-feature: cannot read absent.npy"),
+        ("--within 5%", "give numbers separated by spaces, or one file"),
         ("--per-feature in.png", "is a picture"),
         ("--per-feature people.csv", "per_feature has shape (30, 3)"),
         ("--directions labels.npy", "directions has shape (6,)"),
@@ -129,3 +132,47 @@ def test_a_plot_names_what_the_radius_measures(capsys):
 def test_bad_flags_are_refused(flags, message, capsys):
     status, _, errors = certify(capsys, *FILES, *flags.split())
     assert status == 2 and message in errors
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "15\n2\n",
+        "15;2\n",
+        "2026 data sheet\n\nsensor,noise\nspeed,15\n2nd pressure,2\n",
+        ",0\n0,15\n1,2\n",
+        ",0,1\nnoise,15,2\n",
+    ],
+)
+def test_values_are_read_under_titles_and_beside_names(text):
+    Path("w.csv").write_text(text)
+    assert read_values("w.csv")[0].ravel().tolist() == [15, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sensor,noise\nspeed,15 rpm\npressure,2 kPa\nvalve,0.01\n", "line 2 has '15 rpm'"),
+        ("sensor,noise\nspeed,-15%\npressure,2\nvalve,0.01\n", "line 2 has '-15%'"),
+        ("sensor,noise\nspeed,ask\nvalve,0.01\n", "line 2 has no value"),
+        ("1/255\n0.2\n", "line 1 has '1/255'"),
+        ("name,a,b,c\nwarm,-,1/2,-\nsurge,10,1,0\n", "line 2 has '1/2'"),
+        (",0\n1,2\n0,15\n", "numbers the rows in another order"),
+    ],
+)
+def test_no_row_of_values_is_lost_or_moved(text, message):
+    Path("w.csv").write_text(text)
+    with pytest.raises(newise.InputError, match=message):
+        read_values("w.csv")
+
+
+@pytest.mark.parametrize(("shape", "expected"), [((1, 4, 4), 0), ((1, 2, 8), 2)])
+def test_a_patch_on_a_flat_model_needs_square_images(shape, expected, capsys):
+    graph = "g (float[1,16] x) => (float[1,16] y) { y = Neg(x) }"
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), "flat.onnx"
+    )
+    np.save("x.npy", np.linspace(0, 1, 16).reshape(shape))
+    line = "flat.onnx x.npy --layout nchw --perturb patch:2x2 --clip 0 1"
+    status, _, errors = certify(capsys, *line.split())
+    assert status == expected and ("have the shape (2, 8)" in errors) == bool(expected)

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from newise.arithmetic import standard_arithmetic
 from newise.audit.decisions import Decider
 from newise.audit.individual.boxes import Boxes, Tolerance, similar_inputs, without_guesses
 from newise.audit.people import Flags, People, require_flips
-from newise.engine.arithmetic import standard_arithmetic
 from newise.engine.budget import Budget
 from newise.engine.checks import whole_number
 from newise.engine.claims import Claims, rival_pairs

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from newise.cli.flags.model import open_model
 from newise.cli.flags.numbers import parse_nearest
+from newise.cli.flags.region import has_patch
 from newise.cli.flags.tables import add_table_options, show_reading, table_keywords
 from newise.errors import InputError
 from newise.options import PRECISIONS
@@ -95,6 +96,7 @@ def labels_from(arguments: Namespace, inputs: Inputs) -> ArrayLike | None:
 def open_model_and_inputs(arguments: Namespace) -> tuple[Network, Inputs]:
     """The inputs give a size to the axes that the model leaves open."""
     from newise.formats.input_shapes import Sighting
+    from newise.formats.inputs.dataset import check_square_if_flattened
     from newise.formats.inputs.sighting import shapes_in
     from newise.formats.tabular import Form
 
@@ -104,7 +106,10 @@ def open_model_and_inputs(arguments: Namespace) -> tuple[Network, Inputs]:
         return shapes_in(arguments.inputs, arguments.key, form, *columns)
 
     network = open_model(arguments, Sighting(arguments.inputs, shapes))
-    return network, _open_from(arguments, network)
+    inputs = _open_from(arguments, network)
+    if "perturb" in arguments and has_patch(arguments):
+        check_square_if_flattened(inputs)
+    return network, inputs
 
 
 def _open_from(arguments: Namespace, network: Network) -> Inputs:

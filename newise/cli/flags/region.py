@@ -6,6 +6,7 @@ import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from newise.cli.flags.computation import add_normalization
@@ -120,7 +121,9 @@ def values_of(arguments: Namespace, name: str) -> Any:
     try:
         values, reading = read_values(given)
     except InputError as error:
-        raise InputError(f"--{name.replace('_', '-')}: {error}") from None
+        is_mistyped = given[:1].isdigit() and not Path(given).exists()
+        advice = "; give numbers separated by spaces, or one file" * is_mistyped
+        raise InputError(f"--{name.replace('_', '-')}: {error}{advice}") from None
     if reading is not None:
         show_reading(arguments, reading)
         if name in _OUTWARD:  # A decimal was read to the nearest double, which may be inside it.

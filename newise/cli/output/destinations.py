@@ -11,7 +11,7 @@ from newise.errors import InputError, file_errors
 
 READ = (
     *("model", "inputs", "labels", "profile", "altered", "table", "schema", "rule"),
-    *("per_feature", "clip_lower", "clip_upper", "directions", "within"),
+    *("per_feature", "clip_lower", "clip_upper", "directions", "within", "rows"),
 )
 WRITTEN = ("output", "plot", "save_attack", "save_pairs", "save_model")
 """The arguments, of any command, that name a file. `verify` checks its own, earlier."""

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.engine.checks import choice
 from newise.errors import InputError
 from newise.formats.inputs import archives, arrays, images, layouts

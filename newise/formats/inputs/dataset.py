@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from newise.engine.arithmetic import standard_arithmetic
-from newise.engine.checks import check_values
+from newise.arithmetic import standard_arithmetic
+from newise.engine.checks import check_values, long_axes
 from newise.errors import InputError
 from newise.formats.inputs.labels import Labels, open_labels
 from newise.formats.inputs.layouts import Reorder, holds_many
@@ -114,3 +114,15 @@ class Inputs:
         for name in self.names or ():
             digest.update(ascii(name).encode())
         return digest.hexdigest()
+
+
+def check_square_if_flattened(inputs: Inputs) -> None:
+    """A patch takes a flat input for a square image, which the file may show that it is not."""
+    axes = long_axes(inputs._source.shape[inputs._many :])
+    if len(long_axes(inputs.shape)) == 1 < len(axes):
+        side = axes[1]
+        if axes not in ((side, side), (3, side, side), (side, side, 3)):
+            raise InputError(
+                "a patch needs a flattened image to be square, and grey or RGB, but those of "
+                f"{inputs._source.name} have the shape {axes}; let the model flatten them"
+            )

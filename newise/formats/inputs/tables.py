@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from array import array
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ from newise.formats.sniffing import number
 from newise.formats.tabular import Column, Expected, Form, Row, Sheet
 from newise.formats.tabular.heading import INDEX_NAMES, LABEL_NAMES
 from newise.graph.network import Floats, Indices, Shape
+
+_STARTS_AS_NUMBER = re.compile(r"[-+−±~<>≤≥\s]*[.,]?\d")
 
 
 def open_table(
@@ -77,7 +80,27 @@ def open_numbers(file: File) -> tuple[StoredArray, str]:
     table = _Table(sheet, 1, "none", [0] * is_named)
     stored = _stored(file, table)
     sheet.check_first_row_is_data()
+    _check_no_row_is_lost(sheet, table.values, math.prod(stored.shape))
+    places = [
+        number(row.cell(table.counter)) or 0 for row in sheet.sample if table.counter is not None
+    ]
+    if places != sorted(places):
+        raise InputError(f"{sheet.name}: its first column numbers the rows in another order")
     return stored, sheet.reading(*table.parts())
+
+
+def _check_no_row_is_lost(sheet: Sheet, columns: Sequence[int], count: int) -> None:
+    """A row such as "speed,15 rpm" passes for a header, and what is left might still fit."""
+    full = [row for row in sheet.above if len(row.cells) >= sheet.width]
+    for row in full:
+        cells = [row.cell(at) for at in columns]
+        if row is not sheet.header_row or cells != list(map(str, range(len(cells)))):  # pandas
+            for cell in filter(_STARTS_AS_NUMBER.match, cells):
+                raise InputError(
+                    f"{sheet.name}, line {row.line} has {cell!r:.40}, but is not a row of numbers"
+                )
+    if count == 1 < len(full) and sheet.width > 1:
+        raise InputError(f"{sheet.name}, line {full[1].line} has no value")
 
 
 def _stored(file: File, table: _Table) -> StoredArray:
@@ -123,7 +146,7 @@ class _Table:
         self._ignored = [at for at in used if at in dropped and at != self.label]
         self.values = [at for at in used if at not in dropped and at != self.label]
         self._seeks_label, self._seeks_index = label is None, None not in dropped
-        self._counter: int | None = None
+        self.counter: int | None = None
         stated = len(self.values)
         if self.header:
             self._read_header(size)
@@ -142,8 +165,8 @@ class _Table:
         for at in self.empty:
             if row.cell(at):
                 raise self._bad_cell(self.first, at)
-        if self._counter is not None and not _finite(row.cell(self._counter)):
-            raise self._bad_cell(row, self._counter)  # Such as a row of totals.
+        if self.counter is not None and not _finite(row.cell(self.counter)):
+            raise self._bad_cell(row, self.counter)  # Such as a row of totals.
         try:
             values = self.sheet.decimals.read(
                 [row.cells[at] for at in self.values], f"{name}, line {row.line}"
@@ -225,7 +248,7 @@ class _Table:
         if self._seeks_index and self.values and self._name(self.values[0]).lower() in INDEX_NAMES:
             index = self.values.pop(0)
             self._ignored.append(index)
-            self._counter = index if _finite(self.first.cell(index)) else None
+            self.counter = index if _finite(self.first.cell(index)) else None
 
     def _name(self, column: int) -> str:
         return self.header[column] if self.header else ""

@@ -43,8 +43,9 @@ class Sheet:
         self.header_row = self._find_header(sample, heading)
         self.header = [" ".join(cell.split()) for cell in self._checked_header()]
         self.sample = list(dropwhile(lambda row: self._is_skipped(row, heading), sample))
-        above = sample[: len(sample) - len(self.sample)]
-        self._skipped = [row for row in above if row is not self.header_row]
+        self.above = sample[: len(sample) - len(self.sample)]
+        """The titles and the header."""
+        self._skipped = [row for row in self.above if row is not self.header_row]
         self._count = self._blank = 0
         cells = self.sample[0].cells if self.sample else []
         self.names = self.header if len(self.header) >= len(cells) else []

@@ -6,7 +6,7 @@ import gc
 import os
 import re
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.formats.files import read_bytes
 from newise.formats.vnnlib import version1, version2

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
+from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError
 from newise.formats.writing import whole_file
 from newise.graph.network import Network
@@ -20,6 +21,7 @@ from newise.properties.lowering import SpareVariables
 MOST_WHOLE_VALUES = 1000
 
 
+@standard_arithmetic
 def save_property(
     path: str | os.PathLike[str], networks: Network | Sequence[Network], unwanted: Property
 ) -> None:

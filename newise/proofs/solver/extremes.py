@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from newise.engine.arithmetic import standard_arithmetic
+from newise.arithmetic import standard_arithmetic
 from newise.engine.budget import UNLIMITED, Budget
 from newise.engine.regions import Regions
 from newise.engine.settings import Computation, Options

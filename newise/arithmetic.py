@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from newise.engine.core import StandardFloatingPoint
+from newise._core import StandardFloatingPoint
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
