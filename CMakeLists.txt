@@ -38,6 +38,7 @@ pybind11_add_module(_core NO_EXTRAS
   csrc/graph/graph.cpp
   csrc/graph/validate.cpp
   csrc/quadratic/bindings.cpp
+  csrc/search/secant.cpp
   csrc/walk/team.cpp)
 target_link_libraries(_core PRIVATE settings Threads::Threads)
 # The bindings do no arithmetic, and are slow to optimise.

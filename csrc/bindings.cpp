@@ -140,6 +140,17 @@ AnswerArrays bound(Engine& engine, const RegionArrays& regions, Method method,
   return found;
 }
 
+void search(Engine& engine, const RegionArrays& regions, Method method, const Array<int>& pairs,
+            Effort effort, const std::vector<RadiusSearch*>& searches, const Resources& resources) {
+  Query query = query_of(engine, regions, method, pairs);
+  query.effort = effort;
+  require(std::ssize(searches) == query.regions.count && !effort.resume &&
+              std::ranges::all_of(searches, [](auto* each) { return each && each->radius >= 0; }),
+          "each region needs a search, whose radius is not negative or NaN");
+  const py::gil_scoped_release release;
+  engine.search(query, resources, searches);
+}
+
 void evaluate(Engine& engine, py::array points, std::vector<ReadingArrays> readings,
               std::optional<GradientArrays> gradient, const Resources& resources) {
   const Graph& graph = engine.graph();
@@ -361,7 +372,7 @@ void bind_arguments(py::module_& module) {
   py::class_<Effort>(module, "Effort")
       .def(
           py::init([](int hidden_steps, int margin_steps, double enough, bool resume, bool sketch) {
-            return Effort{hidden_steps, margin_steps, enough, std::nullopt, resume, sketch};
+            return Effort{hidden_steps, margin_steps, enough, 0, std::nullopt, resume, sketch};
           }),
           py::kw_only(), "hidden_steps"_a, "margin_steps"_a, "enough"_a, "resume"_a, "sketch"_a);
   py::class_<Pursuit>(module, "Pursuit")
@@ -428,6 +439,24 @@ void bind_results(py::module_& module) {
       .def_readonly("regions", &Progress::regions);
 }
 
+void bind_search(py::module_& module) {
+  module.def("printable", &printable, "radius"_a);
+  py::class_<RadiusSearch>(module, "RadiusSearch")
+      .def(py::init<double, double, double, std::optional<double>>(), "start"_a, "cap"_a,
+           "tolerance"_a, "to_beat"_a = py::none())
+      .def_static("above", &RadiusSearch::above, "proved"_a, "start"_a, "cap"_a, "tolerance"_a)
+      .def("record", &RadiusSearch::record, "passed"_a, "loss"_a)
+      .def("root", &RadiusSearch::root)
+      .def_readwrite("radius", &RadiusSearch::radius)
+      .def_readwrite("slope", &RadiusSearch::slope)
+      .def_readwrite("aim", &RadiusSearch::aim)
+      .def_readonly("cap", &RadiusSearch::cap)
+      .def_readonly("done", &RadiusSearch::done)
+      .def_readonly("proved", &RadiusSearch::proved)
+      .def_readonly("failed", &RadiusSearch::failed)
+      .def_readonly("guess", &RadiusSearch::guess);
+}
+
 void bind_engine(py::module_& module) {
   py::register_exception<Stopped>(module, "OutOfTimeError");
   py::class_<OwnedTree>(module, "Tree")
@@ -442,6 +471,8 @@ void bind_engine(py::module_& module) {
       .def_property_readonly("pass_products", &Engine::pass_products)
       .def("bound", &bound, py::kw_only(), "regions"_a, "method"_a, "pairs"_a, "ranges"_a,
            "effort"_a, "positions"_a, "resources"_a)
+      .def("search", &search, py::kw_only(), "regions"_a, "method"_a, "pairs"_a, "effort"_a,
+           "searches"_a, "resources"_a)
       .def("attack", &attack, py::kw_only(), "regions"_a, "pairs"_a, "pursuit"_a, "offsets"_a,
            "norms"_a, "resources"_a)
       .def("tree", &tree, py::kw_only(), "regions"_a, "pairs"_a, "clauses"_a,
@@ -470,6 +501,7 @@ PYBIND11_MODULE(_core, module) {
   newise::bind_arguments(module);
   newise::bind_graph(module);
   newise::bind_results(module);
+  newise::bind_search(module);
   newise::bind_engine(module);
   newise::bind_sites(module);
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "search/secant.h"
 #include "watch.h"
 
 namespace newise {
@@ -64,6 +65,7 @@ struct Effort {
   int margin_steps = 0;
   // Margins need no further steps once they keep this share of their value at the centre.
   double enough = 0;
+  double settled = 0;  // Nor do they once a step changes their losses by less than this share.
   // The margins' lines, [count, elements of sites, margins]. They are written after the steps,
   // and read before them if `resume` is set.
   std::optional<Reals> positions{};
@@ -167,6 +169,11 @@ class Engine {
   virtual double pass_products() const = 0;
 
   virtual void bound(const Query& query, const Resources& resources, const Answer& answer) = 0;
+
+  // Finishes a search for each region, whose own radius is ignored. With `Effort::sketch`, sketches
+  // only guide them. At the deadline each keeps what it has proved.
+  virtual void search(const Query& query, const Resources& resources,
+                      std::span<RadiusSearch* const> searches) = 0;
 
   // Seeks, for each margin of the query, a point inside the limits where it is negative and that is
   // near the centre in the regions' norm. `offsets`, [count, inputs, margins], holds the starting

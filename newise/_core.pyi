@@ -125,6 +125,30 @@ class Progress:
 class Tree:
     def advance(self, seconds: float, *, visits: int | None = None) -> Progress: ...
 
+def printable(radius: float) -> float: ...
+
+class RadiusSearch:
+    radius: float
+    slope: float | None
+    aim: float
+    def __init__(
+        self, start: float, cap: float, tolerance: float, to_beat: float | None = None
+    ) -> None: ...
+    @staticmethod
+    def above(proved: float, start: float, cap: float, tolerance: float) -> RadiusSearch: ...
+    def record(self, passed: bool, loss: float) -> None: ...
+    def root(self) -> float | None: ...
+    @property
+    def cap(self) -> float: ...
+    @property
+    def done(self) -> bool: ...
+    @property
+    def proved(self) -> float | None: ...
+    @property
+    def failed(self) -> float: ...
+    @property
+    def guess(self) -> float | None: ...
+
 class Engine:
     @property
     def hidden_work(self) -> float: ...
@@ -143,6 +167,16 @@ class Engine:
         positions: NDArray[Any] | None,
         resources: Resources,
     ) -> Answer: ...
+    def search(
+        self,
+        *,
+        regions: Regions,
+        method: Method,
+        pairs: Indices,
+        effort: Effort,
+        searches: Sequence[RadiusSearch],
+        resources: Resources,
+    ) -> None: ...
     def attack(
         self,
         *,

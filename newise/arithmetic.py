@@ -30,9 +30,9 @@ def standard_arithmetic(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 def _resumed(steps: Generator[Any, None, None]) -> Generator[Any, None, None]:
     """Between two items the caller has its own mode back."""
-    end = object()
+    end, advance = object(), standard_arithmetic(next)
     try:
-        while (item := standard_arithmetic(next)(steps, end)) is not end:
+        while (item := advance(steps, end)) is not end:
             yield item
     finally:
         steps.close()

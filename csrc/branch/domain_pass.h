@@ -7,13 +7,13 @@
 
 namespace newise {
 
-// `Tiles` is as for Pass.
-template <class Device, class T, class Tiles>
+template <class Device, class T>
 class DomainPass {
  public:
   // `query` holds the domain's region.
-  DomainPass(const Model<Device, T>& model, Worker<Device, T>& worker, Tiles tiles,
-             const Query& query, const Confines<T>& confines, const Domain<T>& domain)
+  DomainPass(const Model<Device, T>& model, Worker<Device, T>& worker,
+             const Tiles<Device, T>& tiles, const Query& query, const Confines<T>& confines,
+             const Domain<T>& domain)
       : model_(model),
         graph_(model.graph()),
         worker_(worker),
@@ -93,20 +93,23 @@ class DomainPass {
 
   void bound_again(int node, int steps) {
     const std::vector<Selection> selections =
-        select(model_[node].tiles, graph_[node], domain_.known->importance[node],
-               Device::template tile_rows<T>(graph_[node]) / 2);
+        select(model_[node].tiles, graph_[node], Device::template tile_rows<T>(graph_[node]),
+               [&](int element) {
+                 const bool matters = domain_.known->importance[node][element] > 0;
+                 return Wanted{matters, matters};
+               });
     const bool wants_blame = domain_.goal && domain_.goal->splits_inputs;
     std::vector<std::vector<double>> blames(selections.size());
     tiles_(static_cast<int>(selections.size()), [&](int index, Tile<Device, T>& tile) {
       const Selection& selection = selections[index];
-      tile.begin(state_, 2 * selection.places.size());
+      tile.begin(state_, selection.size());
       const auto first_walk = [&](auto& lines) {
         if (wants_blame) {
           lines.watch = [&](Block<T> block) {
             blames[index] = blame_for(node, selection, block, tile.grid().columns());
           };
         }
-        narrow_elements(tile, node, selection, lines);
+        bound_selection(tile, node, selection, lines);
       };
       if (steps == 0) {
         UnderCuts<Device, T, SharedLines<Device, T>> lines(tile, cuts_);
@@ -115,8 +118,8 @@ class DomainPass {
       UnderCuts<Device, T, OwnLines<Device, T>> lines(tile, cuts_);
       first_walk(lines);
       for (int step = 0; step < steps && lines.can_improve(); ++step) {
-        lines.improve(step);
-        narrow_elements(tile, node, selection, lines);
+        lines.improve(lines.rate_of(step));
+        bound_selection(tile, node, selection, lines);
       }
     });
     for (const std::vector<double>& blame : blames) {
@@ -128,7 +131,7 @@ class DomainPass {
   std::vector<double> blame_for(int node, const Selection& selection, Block<T> block,
                                 std::size_t pitch) const {
     const Layer<T>& input = state_[0];
-    std::vector<double> blame(input.shape.size()), weights(2 * selection.places.size());
+    std::vector<double> blame(input.shape.size()), weights(selection.size());
     const auto for_each = [&](auto visit) {
       block.window.for_each(input.shape, [&](int slot, int element, Place) {
         const double span = input.upper[element] - input.lower[element];
@@ -140,7 +143,7 @@ class DomainPass {
     };
     for_each([&](int, int row, double size, double span) { weights[row] += size * span; });
     for (std::size_t row = 0; row < weights.size(); ++row) {
-      const int element = element_at(graph_[node].shape, selection.places[row / 2]);
+      const int element = selection.rows[row].element;
       weights[row] = domain_.known->importance[node][element] / (weights[row] + 1e-100);
     }
     for_each([&](int at, int row, double size, double) { blame[at] += size * weights[row]; });
@@ -151,7 +154,7 @@ class DomainPass {
   const Graph& graph_;
   Worker<Device, T>& worker_;
   State<Device, T>& state_;
-  Tiles tiles_;
+  const Tiles<Device, T>& tiles_;
   Query query_;
   const Confines<T>& confines_;
   const Domain<T>& domain_;

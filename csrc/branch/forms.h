@@ -16,34 +16,33 @@ void write_forms(Tile<Device, T>& tile, const State<Device, T>& state, int steps
   for (int form = 1; form <= 2 * outputs; ++form) forms[form * pitch - 1] = kInfinity<double>;
   if (*state.undefined) return;
 
-  for (const Window& window :
-       graph.tiles(output, Device::template tile_rows<T>(graph[output]) / 2)) {
-    Selection selection{{}, window};
-    window.for_each(Shape{}, [&](int, int, Place place) { selection.places.push_back(place); });
-    const int rows = 2 * window.size();
+  const int most = Device::template tile_rows<T>(graph[output]);
+  const auto both_ends = [](int) { return Wanted{true, true}; };
+  for (const Selection& selection :
+       select(graph.tiles(output, most / 2), graph[output], most, both_ends)) {
+    const int rows = selection.size();
     tile.begin(state, rows);
     std::vector<double> best(rows, kInfinity<double>);
     std::vector<Cut<T>> found(rows);
-    const auto element = [&](int row) {
-      return element_at(graph[output].shape, selection.places[row / 2]);
-    };
+    const auto element = [&](int row) { return selection.rows[row].element; };
+    const auto is_lower = [&](int row) { return !selection.rows[row].is_upper; };
     const auto note = [&](Block<T> block) {
       for (int row = 0; row < rows; ++row) {
         CheckedSum constant(finished(tile.totals()[row], tile.model().row_underflow()));
-        constant.add(row % 2 ? -1 : 1, state[output].centre[element(row)]);
+        constant.add(is_lower(row) ? -1 : 1, state[output].centre[element(row)]);
         found[row] = form_of(state[0], block, tile.grid().columns(), row, constant);
       }
     };
     UnderCuts<Device, T, OwnLines<Device, T>> lines(tile, {});
-    for (int step = 0;; lines.improve(step++)) {
+    for (int step = 0;; lines.improve(lines.rate_of(step++))) {
       lines.watch = note;
-      narrow_elements(tile, output, selection, lines);
+      bound_selection(tile, output, selection, lines);
       if (lines.watch) note({});  // No coefficient reached the input.
       for (int row = 0; row < rows; ++row) {
         // A coefficient that is not finite leaves no total that is.
         if (!(std::isfinite(tile.totals()[row]) && tile.totals()[row] < best[row])) continue;
         best[row] = tile.totals()[row];
-        double* form = forms + (row % 2 * outputs + element(row)) * pitch;
+        double* form = forms + (is_lower(row) * outputs + element(row)) * pitch;
         *std::ranges::copy(found[row].coefficients, form).out = found[row].constant;
       }
       if (step == steps || !lines.can_improve()) break;

@@ -119,7 +119,7 @@ class MarginLines : public OwnLines<Device, T> {
     for (std::size_t row = 0; row < rows(); ++row) {
       steps_[row] = goal_.splits_inputs ? 0 : paces[row] * loss(row);
     }
-    Own::improve(step, *this);
+    Own::improve(Own::rate_of(step), *this);
   }
 
   // After a walk: the coefficients at the input, the total before them, and what they added.

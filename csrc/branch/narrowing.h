@@ -1,10 +1,11 @@
-// Bounds chosen hidden elements again, over the inputs that meet the cuts.
+// Bounds rows over only the inputs that meet the cuts.
 #pragma once
 
 #include <functional>
 
 #include "branch/cuts.h"
 #include "walk/lines.h"
+#include "walk/selection.h"
 
 namespace newise {
 
@@ -44,58 +45,5 @@ class UnderCuts : public Lines {
  private:
   std::span<const LocalCut<T>> cuts_;
 };
-
-// Some elements of one node, near enough to each other to share a tile.
-struct Selection {
-  std::vector<Place> places;
-  Window window;
-};
-
-// Gathers the important elements of neighbouring tiles.
-inline std::vector<Selection> select(const std::vector<Window>& tiles, const Node& node,
-                                     const std::vector<float>& importance, std::size_t most) {
-  std::vector<Selection> selections;
-  for (const Window& tile : tiles) {
-    tile.for_each(node.shape, [&](int, int element, Place place) {
-      if (!(importance[element] > 0)) return;
-      // A wider window fills a tile with more rows, but each then multiplies more zeros.
-      const auto is_near = [&](const Window& window) {
-        const Window joined = window.joined(Window::around(place));
-        return node.is_dense() ||
-               (joined.ys.size() <= tile.ys.size() + 1 && joined.xs.size() <= tile.xs.size() + 3);
-      };
-      if (selections.empty() || selections.back().places.size() == most ||
-          !is_near(selections.back().window)) {
-        selections.emplace_back();
-      }
-      Selection& last = selections.back();
-      last.places.push_back(place);
-      last.window = last.window.joined(Window::around(place));
-    });
-  }
-  return selections;
-}
-
-// Rows 2i and 2i + 1 bound element i from above and from below.
-template <class Device, class T, class Lines>
-void narrow_elements(Tile<Device, T>& tile, int node, const Selection& selection, Lines& lines) {
-  const Layer<T>& layer = tile.state()[node];
-  auto seed = tile.zeros(selection.window);
-  for (std::size_t at = 0; at < selection.places.size(); ++at) {
-    T* rows =
-        seed.buffer.get() + selection.window.slot(selection.places[at]) * tile.grid().columns();
-    rows[2 * at] = 1;
-    rows[2 * at + 1] = -1;
-  }
-  tile.substitute(node, std::move(seed), lines);
-  for (std::size_t at = 0; at < selection.places.size(); ++at) {
-    const int element = element_at(layer.shape, selection.places[at]);
-    const auto bound = [&](int row) {
-      return finished(tile.totals()[row], tile.model().row_underflow());
-    };
-    layer.upper[element] = smaller(bound(2 * at), layer.upper[element]);
-    layer.lower[element] = larger(-bound(2 * at + 1), layer.lower[element]);
-  }
-}
 
 }  // namespace newise

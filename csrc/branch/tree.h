@@ -107,7 +107,7 @@ class DomainTree final : public Tree {
     };
     Team team(threads, watch_);
     const auto visit_one = [&](int index, int thread) {
-      const auto tiles = [&](int count, const auto& body) {
+      const Tiles<Device, T> tiles = [&](int count, const TileBody<Device, T>& body) {
         team.share(thread, count, [&](int tile, int on) { body(tile, workers_[on]->tile); });
       };
       const int region = region_of(index);

@@ -18,13 +18,12 @@ struct Outcome {
   bool gave_up = false;  // on a part that is not proved and cannot be split
 };
 
-// `Tiles` is as for Pass.
-template <class Device, class T, class Tiles>
+template <class Device, class T>
 class Visit {
  public:
   // `query` holds one region, with all of its margins.
-  Visit(const Model<Device, T>& model, Worker<Device, T>& worker, Tiles tiles, const Query& query,
-        const Confines<T>& confines)
+  Visit(const Model<Device, T>& model, Worker<Device, T>& worker, const Tiles<Device, T>& tiles,
+        const Query& query, const Confines<T>& confines)
       : model_(model),
         graph_(model.graph()),
         worker_(worker),
@@ -45,7 +44,7 @@ class Visit {
         if (std::isfinite(found[at])) bounds[at] = larger(found[at], bounds[at]);
       }
     };
-    pass.bound_nodes({0, 1});
+    pass.bound_nodes({0, 1}, 0);
     raise_bounds();
     auto known = std::make_shared<Knowledge<T>>(ranges_in<T>(graph_, state_));
     find_importance(graph_, state_, nullptr, *known);
@@ -202,7 +201,7 @@ class Visit {
   const Graph& graph_;
   Worker<Device, T>& worker_;
   State<Device, T>& state_;
-  Tiles tiles_;
+  const Tiles<Device, T>& tiles_;
   Query query_;
   const Confines<T>& confines_;
 };

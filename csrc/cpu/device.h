@@ -19,6 +19,8 @@ class CpuDevice {
   using Array = Aligned<U>;
   template <class T>
   using Weights = PackedWeights<T>;
+  // Whether the walk may read this device's memory itself.
+  static constexpr bool kHostMemory = true;
 
   template <class U>
   static Array<U> uninitialised(std::size_t count) {

@@ -122,18 +122,20 @@ class Evaluator {
               rows.size());
   }
 
-  // In squares that stay in the first cache.
-  static void transpose(const T* from, std::size_t from_pitch, T* to, std::size_t to_pitch,
-                        std::size_t lines, std::size_t width) {
-    constexpr std::size_t kSide = 32;
-    for (std::size_t top = 0; top < lines; top += kSide) {
-      for (std::size_t left = 0; left < width; left += kSide) {
-        for (std::size_t at = left; at < std::min(left + kSide, width); ++at) {
-          for (std::size_t line = top; line < std::min(top + kSide, lines); ++line) {
-            to[at * to_pitch + line] = from[line * from_pitch + at];
-          }
-        }
+  // Four lines at a time, so that every store fills a short vector.
+  static void transpose(const T* from, std::size_t from_pitch, T* __restrict to,
+                        std::size_t to_pitch, std::size_t lines, std::size_t width) {
+    using Four = typename VectorOf<T, 4>::Type;
+    std::size_t line = 0;
+    for (; line + 4 <= lines; line += 4, from += 4 * from_pitch) {
+      for (std::size_t at = 0; at < width; ++at) {
+        const Four column{from[at], from[from_pitch + at], from[2 * from_pitch + at],
+                          from[3 * from_pitch + at]};
+        std::memcpy(to + at * to_pitch + line, &column, sizeof column);
       }
+    }
+    for (; line < lines; ++line, from += from_pitch) {
+      for (std::size_t at = 0; at < width; ++at) to[at * to_pitch + line] = from[at];
     }
   }
 

@@ -18,6 +18,12 @@ struct Tap {
   std::ptrdiff_t source, weight;
 };
 
+// The channels that a compacted source keeps: those of position p are from starts[p] to
+// starts[p + 1], and each has its offset into a tap's weights.
+struct KeptChannels {
+  const int *starts = nullptr, *offsets = nullptr;
+};
+
 // result[output] = sum over y taps, x taps and `depth` channels of weight * source, in that order.
 template <class T>
 struct Contraction {
@@ -28,27 +34,37 @@ struct Contraction {
   std::span<const Tap> y_taps, x_taps;
   T* result;
   std::ptrdiff_t result_step;  // between outputs
+  KeptChannels kept{};         // With these, taps count the source's positions.
 };
 
-template <class T, int Outputs, int Vectors>
+template <class T, int Outputs, int Vectors, bool Compact>
 void contract(const Contraction<T>& job) {
   using V = Vector<T>;
   V sums[Outputs][Vectors] = {};
+  const auto add = [&](const T* source, const T* weights) NEWISE_LAMBDA {
+    V operands[Vectors];
+#pragma GCC unroll 2
+    for (int v = 0; v < Vectors; ++v) operands[v] = load<V>(source + v * kWidth<T>);
+#pragma GCC unroll 12
+    for (int output = 0; output < Outputs; ++output) {
+      const V weight = splat<V>(weights[output]);
+#pragma GCC unroll 2
+      for (int v = 0; v < Vectors; ++v) sums[output][v] += weight * operands[v];
+    }
+  };
   const std::ptrdiff_t step = job.source_step;
   for (const Tap& y : job.y_taps) {
     for (const Tap& x : job.x_taps) {
-      const T* source = job.source + y.source + x.source;
+      const std::ptrdiff_t position = y.source + x.source;
       const T* weights = job.weights + y.weight + x.weight;
-      for (int channel = 0; channel < job.depth; ++channel) {
-        V operands[Vectors];
-#pragma GCC unroll 2
-        for (int v = 0; v < Vectors; ++v)
-          operands[v] = load<V>(source + channel * step + v * kWidth<T>);
-#pragma GCC unroll 12
-        for (int output = 0; output < Outputs; ++output) {
-          const V weight = splat<V>(weights[channel * kPanel + output]);
-#pragma GCC unroll 2
-          for (int v = 0; v < Vectors; ++v) sums[output][v] += weight * operands[v];
+      if constexpr (Compact) {
+        const std::ptrdiff_t end = job.kept.starts[position + 1];
+        for (std::ptrdiff_t at = job.kept.starts[position]; at < end; ++at) {
+          add(job.source + at * Vectors * kWidth<T>, weights + job.kept.offsets[at]);
+        }
+      } else {
+        for (int channel = 0; channel < job.depth; ++channel) {
+          add(job.source + position + channel * step, weights + channel * kPanel);
         }
       }
     }
@@ -66,12 +82,12 @@ void contract(const Contraction<T>& job) {
 template <class T>
 using Contract = void (*)(const Contraction<T>&);
 
-template <class T, int Outputs = kPanel>
+template <class T, bool Compact = false, int Outputs = kPanel>
 Contract<T> contraction_for(int outputs, int vectors) {
   if constexpr (Outputs > 1) {
-    if (outputs < Outputs) return contraction_for<T, Outputs - 1>(outputs, vectors);
+    if (outputs < Outputs) return contraction_for<T, Compact, Outputs - 1>(outputs, vectors);
   }
-  return vectors == 2 ? contract<T, Outputs, 2> : contract<T, Outputs, 1>;
+  return vectors == 2 ? contract<T, Outputs, 2, Compact> : contract<T, Outputs, 1, Compact>;
 }
 
 // Weights as [group][panel of outputs][tap][source channel][kPanel].

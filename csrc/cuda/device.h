@@ -34,6 +34,7 @@ class GridDevice {
 
   template <class U>
   using Array = std::shared_ptr<U>;
+  static constexpr bool kHostMemory = false;
 
   template <class T>
   struct Weights {

@@ -30,6 +30,11 @@ class StreamEngine final : public Engine {
     on_stream([&] { engine_->bound(query, resources, answer); });
   }
 
+  void search(const Query& query, const Resources& resources,
+              std::span<RadiusSearch* const> searches) override {
+    on_stream([&] { engine_->search(query, resources, searches); });
+  }
+
   void attack(const Query& query, const Resources& resources, Pursuit pursuit, Reals offsets,
               Reals norms) override {
     on_stream([&] { engine_->attack(query, resources, pursuit, offsets, norms); });

@@ -78,6 +78,9 @@ void Graph::find_ranges_needed() {
     const bool passes = node.traits().keeps_ranges;
     for (int operand : node.operands) {
       NodeFacts& facts = facts_[operand];
+      facts.is_gate = facts.last_reader == 0 && node.is_curve() &&
+                      node.function == Function::kRelu && node.leak == 0;
+      facts.range_passes_on = facts_[index].feeds_relaxation || facts_[index].feeds_output;
       facts.last_reader = std::max(facts.last_reader, index);
       facts.feeds_relaxation |= !node.is_linear() || (passes && facts_[index].feeds_relaxation);
       facts.feeds_output |= passes && facts_[index].feeds_output;
@@ -96,6 +99,7 @@ void Graph::find_sites(int index) {
   }
   kept_elements_ += std::size_t(kept) * node.traits().operands;
   is_classic_ &= !node.has_planes() && shape_of(node.function) != CurveShape::kBending;
+  is_smooth_ &= is_classic_ && node.is_curve() && node.function != Function::kRelu;
 }
 
 void Graph::find_forward_facts(int index) {

@@ -56,6 +56,8 @@ struct NodeFacts {
   int last_reader = 0;
   bool feeds_relaxation = false;  // a later relaxation is chosen from this node's range
   bool feeds_output = false;      // the output's range is this node's, scaled or rearranged
+  bool is_gate = false;           // one plain ReLU alone reads it, so no negative value matters
+  bool range_passes_on = false;   // that ReLU's own range feeds a relaxation or the output
   bool first_product = false;     // a product whose operand's elements vary independently in a box
   bool monotone = false;          // every weight and slope since the input is non-negative
   bool never_negative = false;    // whatever the input, wherever it is defined
@@ -91,6 +93,8 @@ class Graph {
   const std::vector<Site>& sites() const { return sites_; }
   // Whether the published rules cover every operation: it has no product and no bending curve.
   bool is_classic() const { return is_classic_; }
+  // Whether it is classic, and has no ReLU and no max-pool either.
+  bool is_smooth() const { return is_smooth_; }
 
   int largest_node() const { return largest_node_; }
   std::size_t neurons() const { return neurons_; }
@@ -126,7 +130,7 @@ class Graph {
   std::vector<Node> nodes_;
   std::vector<NodeFacts> facts_;
   std::vector<Site> sites_;
-  bool is_classic_ = true;
+  bool is_classic_ = true, is_smooth_ = true;
   int largest_node_ = 0;
   int widest_cut_ = 0;
   std::size_t neurons_ = 0, kept_elements_ = 0, site_elements_ = 0;

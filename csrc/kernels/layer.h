@@ -68,6 +68,10 @@ struct Layer {
     return offsets<V>(at).shifted(load<V>(centre + at));
   }
 
+  NEWISE_INLINE bool is_never_positive(std::size_t at) const {
+    return above(upper[at] + centre[at]) <= 0;
+  }
+
   // As `values`, but rounding takes no end beyond the known range.
   template <class V>
   NEWISE_INLINE Interval<V> known_values(std::size_t at) const {

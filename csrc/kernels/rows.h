@@ -63,6 +63,17 @@ NEWISE_INLINE double finished(T total, double underflow) {
   return checked_upper(above(double(total) + underflow));
 }
 
+// `bound` is that of the offset, or for the lower end that of its negative.
+template <class T>
+NEWISE_INLINE void record_end(const Layer<T>& layer, std::size_t at, bool is_upper, double bound,
+                              bool keep_best) {
+  if (is_upper) {
+    layer.upper[at] = keep_best ? smaller(bound, layer.upper[at]) : bound;
+  } else {
+    layer.lower[at] = keep_best ? larger(-bound, layer.lower[at]) : -bound;
+  }
+}
+
 // Replaces the intervals of a window's elements by their rows' bounds, or narrows them.
 template <class T>
 struct RecordElements {
@@ -72,6 +83,7 @@ struct RecordElements {
   const T* totals;
   double underflow;
   bool keep_best;
+  bool is_gate;  // An interval that shows a ReLU to be off is then kept.
 
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
@@ -80,12 +92,8 @@ struct RecordElements {
     const bool is_upper = lanes.row < size;
     const Place place = window.place(is_upper ? lanes.row : lanes.row - size);
     const std::size_t at = layer.start(lanes.input) + element_at(layer.shape, place);
-    const double bound = finished(totals[lanes.column], underflow);
-    if (is_upper) {
-      layer.upper[at] = keep_best ? smaller(bound, layer.upper[at]) : bound;
-    } else {
-      layer.lower[at] = keep_best ? larger(-bound, layer.lower[at]) : -bound;
-    }
+    record_end(layer, at, is_upper, finished(totals[lanes.column], underflow),
+               keep_best || (is_gate && is_upper && layer.is_never_positive(at)));
   }
 };
 

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "search/searches.h"
 #include "walk/pass.h"
 #include "walk/plan.h"
 #include "walk/team.h"
@@ -39,9 +40,19 @@ class DeviceEngine : public Engine {
     run(query, resources, demand(query, 0), [&](Worker& worker, auto& pass, Span group) {
       pass.bound_margins(answer.margins + std::size_t(group.begin) * query.margins);
       const Layer<T>& output = (*worker.state)[graph().output()];
-      const std::vector<double> centres = fetch(worker, output, output.centre);
+      const std::vector<double> centres = worker.fetch(output, output.centre);
       std::ranges::copy(centres, answer.outputs + std::size_t(group.begin) * output.shape.size());
       if (query.ranges != Ranges::kNone) report_ranges(worker, query.ranges, group, answer);
+    });
+  }
+
+  void search(const Query& query, const Resources& resources,
+              std::span<RadiusSearch* const> searches) override {
+    Demand needs = demand(query, 0);
+    needs.work_per_input *= 3;  // A search takes at least about so many passes.
+    for_groups(resources, needs, [&](Worker& worker, const auto& tiles, Span group) {
+      GroupSearch(model_, worker, tiles, part_of(query, group), 1.0 * group.size() / needs.inputs)
+          .run(searches.subspan(group.begin, group.size()));
     });
   }
 
@@ -65,7 +76,7 @@ class DeviceEngine : public Engine {
       const std::size_t size = layer.shape.size();
       double* column = lines + group.begin * 6 * size;
       const auto report = [&](const auto* array) {
-        const auto values = fetch(worker, layer, array);
+        const auto values = worker.fetch(layer, array);
         for (std::size_t at = 0; at < values.size(); ++at) {
           column[at / size * 6 * size + at % size] = values[at];
         }
@@ -89,7 +100,17 @@ class DeviceEngine : public Engine {
   // Bounds the nodes for each group, then calls finish(worker, pass, group).
   template <class Finish>
   void run(const Query& query, const Resources& resources, const Demand& demand, Finish finish) {
-    const int count = query.regions.count;
+    for_groups(resources, demand, [&](Worker& worker, const auto& tiles, Span group) {
+      Pass pass(model_, worker.device, *worker.state, query, tiles);
+      pass.bound_nodes(group, 1.0 * group.size() / demand.inputs);
+      finish(worker, pass, group);
+    });
+  }
+
+  // Calls body(worker, tiles, group) for each group.
+  template <class Body>
+  void for_groups(const Resources& resources, const Demand& demand, const Body& body) {
+    const int count = demand.inputs;
     if (count == 0) return;
     const Plan plan = Device::plan(demand, resources);
     Workers workers = borrow(plan.threads);
@@ -99,13 +120,10 @@ class DeviceEngine : public Engine {
       if (!worker.state || worker.state->capacity() < plan.group) {
         worker.state.emplace(graph(), plan.group);
       }
-      const auto tiles = [&](int tile_count, const auto& body) {
-        team.share(thread, tile_count, [&](int tile, int on) { body(tile, workers[on]->tile); });
+      const Tiles<Device, T> tiles = [&](int tile_count, const TileBody<Device, T>& each) {
+        team.share(thread, tile_count, [&](int tile, int on) { each(tile, workers[on]->tile); });
       };
-      const Span group = Span{index * plan.group, (index + 1) * plan.group}.within({0, count});
-      Pass pass(model_, worker.device, *worker.state, query, tiles);
-      pass.bound_nodes(group);
-      finish(worker, pass, group);
+      body(worker, tiles, Span{index * plan.group, (index + 1) * plan.group}.within({0, count}));
     });
     const std::lock_guard lock(mutex_);
     spare_ = std::move(workers);
@@ -128,6 +146,16 @@ class DeviceEngine : public Engine {
   }
 
  private:
+  Query part_of(Query query, Span group) const {
+    Regions& regions = query.regions;
+    for (const double** rows : {&regions.centres, &regions.lower, &regions.upper}) {
+      if (*rows) *rows += std::size_t(group.begin) * graph()[0].shape.size();
+    }
+    regions.count = group.size();
+    query.pairs += std::size_t(2) * group.begin * query.margins;
+    return query;
+  }
+
   Workers borrow(int count) {
     const std::lock_guard lock(mutex_);
     Workers workers = std::exchange(spare_, {});
@@ -136,15 +164,6 @@ class DeviceEngine : public Engine {
       if (!worker) worker = std::make_unique<Worker>(model_);
     }
     return workers;
-  }
-
-  // One of a layer's arrays on the host, without its padding.
-  template <class U>
-  static std::vector<U> fetch(Worker& worker, const Layer<T>& layer, const U* array) {
-    const std::size_t size = layer.shape.size();
-    std::vector<U> values(size * worker.state->inputs);
-    worker.device.download(values.data(), size, array, layer.pitch, size, worker.state->inputs);
-    return values;
   }
 
   void report_ranges(Worker& worker, Ranges ranges, Span group, const Answer& answer) const {
@@ -156,9 +175,8 @@ class DeviceEngine : public Engine {
     for (int node = every ? 0 : graph().output(); node < graph().size(); ++node) {
       const Layer<T>& layer = (*worker.state)[node];
       const std::size_t size = layer.shape.size();
-      const auto centre = fetch(worker, layer, layer.centre);
-      const auto lower = fetch(worker, layer, layer.lower),
-                 upper = fetch(worker, layer, layer.upper);
+      const auto centre = worker.fetch(layer, layer.centre);
+      const auto lower = worker.fetch(layer, layer.lower), upper = worker.fetch(layer, layer.upper);
       for (std::size_t at = 0; at < centre.size(); ++at) {
         const auto range = Interval<double>{lower[at], upper[at]}.shifted(centre[at]);
         const std::size_t to = start + at / size * pitch + at % size;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "kernels/own_lines.h"
@@ -143,13 +144,24 @@ class OwnLines : public SharedLines<Device, T> {
     return false;
   }
 
+  // Whether the last walk moved the sum of the rows' bounds by more than this share, since the
+  // previous call.
+  bool has_gained(double share) {
+    const std::vector<T> bounds = totals();
+    const double total = std::accumulate(bounds.begin(), bounds.end(), 0.0);
+    return !(std::abs(std::exchange(last_total_, total) - total) <= share * total);
+  }
+
   // Step sizes of 2 / (step + 4) make each position an average of the worst points so far.
-  void improve(int step) { improve(step, *this); }
+  static T rate_of(int step) { return T(2) / T(step + 4); }
+
+  // Moves the positions this share of the way to the worst points.
+  void improve(T rate) { improve(rate, *this); }
 
   // `follower` is this visitor, as the class that extends it.
   template <class Follower>
-  void improve(int step, Follower& follower) {
-    rate_ = T(2) / T(step + 4);
+  void improve(T rate, Follower& follower) {
+    rate_ = rate;
     tile_.launch(FindWorstInput<T>{state_[0], at_input_, state_.ball});
     tile_.push_forward(std::move(at_input_), last_tuned_, follower);
     has_positions_ = true;
@@ -214,6 +226,7 @@ class OwnLines : public SharedLines<Device, T> {
   }
 
   int last_tuned_ = 0;
+  double last_total_ = kInfinity<double>;
   std::vector<T> lost_to_lines_;
 };
 

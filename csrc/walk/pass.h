@@ -7,6 +7,7 @@
 #include "kernels/relax_neurons.h"
 #include "walk/attack.h"
 #include "walk/lines.h"
+#include "walk/selection.h"
 #include "walk/sketch.h"
 #include "walk/team.h"
 
@@ -35,13 +36,11 @@ inline MethodTraits traits_of(Method method) {
   no_such_case();
 }
 
-// `Tiles` is called as tiles(count, body), and runs body(index, Tile&) for each index, on whichever
-// threads are free.
-template <class Device, class T, class Tiles>
+template <class Device, class T>
 class Pass {
  public:
   Pass(const Model<Device, T>& model, Device& device, State<Device, T>& state, const Query& query,
-       Tiles tiles)
+       const Tiles<Device, T>& tiles)
       : model_(model),
         graph_(model.graph()),
         device_(device),
@@ -50,7 +49,9 @@ class Pass {
         tiles_(tiles),
         rule_(traits_of(query.method).rule) {}
 
-  void bound_nodes(Span group) {
+  // The pass counts for this share of the call's progress.
+  void bound_nodes(Span group, double share) {
+    share_ = share;
     products_ = margin_products();
     for (int node = 0; node < graph_.size(); ++node) {
       const int sets = needs_rows(node) + 2 * needs_diagonals(node);
@@ -101,19 +102,22 @@ class Pass {
  private:
   // Hidden rows that owe less than this share of their bounds to lines get no steps.
   static constexpr double kLooseShare = 0.01;
+  // Hidden rows have few steps, and the first worst point says more than the midpoint does. Where
+  // every curve is smooth, a step that gains less than the second share leaves next to nothing.
+  static constexpr double kFirstRate = 0.75, kWorthALastStep = 0.1;
   // Positions from a nearby radius are already good, so they start with shorter steps.
   static constexpr int kResumedStep = 4;
 
   bool optimizes() const { return traits_of(query_.method).optimizes; }
+
+  bool keeps_best() const { return optimizes() || !graph_.is_classic(); }
 
   bool over_box() const { return query_.regions.norm == Norm::kInfinity; }
 
   double margin_products() const { return query_.margins * (graph_.products() + 1); }
 
   // Of the whole call, for so many multiplications for each of the group's inputs.
-  double share_of(double products) const {
-    return products / products_ * group_.size() / query_.regions.count;
-  }
+  double share_of(double products) const { return products / products_ * share_; }
 
   double share_of(const Margins& margins) const {
     return share_of(margin_products() * margins.span.size() / query_.margins);
@@ -219,14 +223,42 @@ class Pass {
 
   void bound_elements(int node) {
     const Layer<T>& layer = state_[node];
+    const NodeFacts& facts = graph_.facts(node);
     const auto walk = [&](Tile<Device, T>& tile, const Window& window, auto& lines) {
       auto seed = tile.zeros(window);
       tile.launch(SeedElements<T>{seed});
       tile.substitute(node, std::move(seed), lines);
       tile.launch(RecordElements<T>{layer, window, tile.totals(), model_.row_underflow(),
-                                    optimizes() || !graph_.is_classic()});
+                                    keeps_best(), facts.is_gate});
     };
-    narrow_ends(node, {layer.lower, layer.upper}, graph_.facts(node).feeds_output, walk);
+    narrow_ends(node, {layer.lower, layer.upper}, [&](const std::vector<Window>& windows) {
+      if constexpr (Device::kHostMemory) {
+        if (query_.ranges != Ranges::kEveryNode && !facts.feeds_output) {
+          const RowNeeds<T> needs(layer, facts, query_.effort.sketch, hidden_steps() > 0);
+          if (facts.is_gate) bound_chosen(node, windows, 0, [&](int at) { return needs.sign(at); });
+          if (needs.saves_rows()) {
+            return bound_chosen(node, windows, hidden_steps(),
+                                [&](int at) { return needs.rest(at); });
+          }
+        }
+      }
+      walk_windows(node, windows, facts.feeds_output, walk);
+    });
+  }
+
+  // Bounds the ends that wanted(element) asks for.
+  template <class Choose>
+  void bound_chosen(int node, const std::vector<Window>& windows, int steps, const Choose& wanted) {
+    const std::vector<Selection> selections =
+        select(windows, graph_[node], Device::template tile_rows<T>(graph_[node]), wanted);
+    tiles_(static_cast<int>(selections.size()), [&](int index, Tile<Device, T>& tile) {
+      const Selection& selection = selections[index];
+      tile.begin(state_, selection.size());
+      take_steps(tile, steps, false,
+                 [&](auto& lines) { bound_selection(tile, node, selection, lines, keeps_best()); });
+      Team::credit(share_of(model_.row_products(node)) * selection.size() /
+                   (2 * graph_[node].shape.size()));
+    });
   }
 
   void bound_diagonals(int node) {
@@ -240,36 +272,44 @@ class Pass {
         tile.launch(
             RecordDiagonals<T>{factors, window, which, tile.totals(), model_.row_underflow()});
       };
-      narrow_ends(node, {factors.diagonals[which][0], factors.diagonals[which][1]}, false, walk);
+      narrow_ends(node, {factors.diagonals[which][0], factors.diagonals[which][1]},
+                  [&](const auto& windows) { walk_windows(node, windows, false, walk); });
     }
   }
 
-  // walk(tile, window, lines) bounds two rows for each element of a window, into the two `ends`.
-  template <class Walk>
-  void narrow_ends(int node, std::array<double*, 2> ends, bool is_result, const Walk& walk) {
-    const auto walk_all = [&](const std::vector<Window>& windows) {
-      const double share = share_of(model_.row_products(node) / windows.size());
-      tiles_(static_cast<int>(windows.size()), [&](int index, Tile<Device, T>& tile) {
-        tile.begin(state_, 2 * windows[index].size());
-        take_steps(tile, is_result, [&](auto& lines) { walk(tile, windows[index], lines); });
-        Team::credit(share);
-      });
-    };
-    if (!query_.effort.sketch) return walk_all(model_[node].tiles);
+  // narrow(windows) improves the two `ends` of those windows' elements.
+  template <class Narrow>
+  void narrow_ends(int node, std::array<double*, 2> ends, const Narrow& narrow) {
+    if (!query_.effort.sketch) return narrow(model_[node].tiles);
     const Layer<T>& layer = state_[node];
     const std::vector<Window> sample = sample_of(model_[node].tiles, layer.shape.size());
     const SketchedEnd first(device_, ends[0], layer.pitch, group_.size());
     const SketchedEnd second(device_, ends[1], layer.pitch, group_.size());
-    walk_all(sample);
+    narrow(sample);
     first.extend(sample, layer.shape);
     second.extend(sample, layer.shape);
   }
 
+  // walk(tile, window, lines) bounds two rows for each element of a window.
   template <class Walk>
-  void take_steps(Tile<Device, T>& tile, bool is_result, const Walk& walk) {
-    // Products and bending curves start further from their best lines.
-    const int hidden_steps = query_.effort.hidden_steps * (graph_.is_classic() ? 2 : 3) / 2;
-    const int steps = is_result ? query_.effort.margin_steps : hidden_steps;
+  void walk_windows(int node, const std::vector<Window>& windows, bool is_result,
+                    const Walk& walk) {
+    const double share = share_of(model_.row_products(node) / windows.size());
+    const int steps = is_result ? query_.effort.margin_steps : hidden_steps();
+    tiles_(static_cast<int>(windows.size()), [&](int index, Tile<Device, T>& tile) {
+      tile.begin(state_, 2 * windows[index].size());
+      take_steps(tile, steps, is_result, [&](auto& lines) { walk(tile, windows[index], lines); });
+      Team::credit(share);
+    });
+  }
+
+  // Products and bending curves start further from their best lines.
+  int hidden_steps() const {
+    return query_.effort.hidden_steps * (graph_.is_classic() ? 2 : 3) / 2;
+  }
+
+  template <class Walk>
+  void take_steps(Tile<Device, T>& tile, int steps, bool is_result, const Walk& walk) {
     if (!optimizes() || steps == 0) {
       SharedLines lines(tile);
       return walk(lines);
@@ -278,7 +318,12 @@ class Pass {
     walk(lines);
     if (!lines.can_improve() || !(is_result || lines.is_loose(kLooseShare))) return;
     for (int step = 0; step < steps; ++step) {
-      lines.improve(step);
+      if (is_result) {
+        lines.improve(lines.rate_of(step));
+      } else {
+        if (graph_.is_smooth() && !lines.has_gained(step + 1 < steps ? 0 : kWorthALastStep)) return;
+        lines.improve(step == 0 ? T(kFirstRate) : lines.rate_of(step + 2));
+      }
       walk(lines);
     }
   }
@@ -326,7 +371,8 @@ class Pass {
     for (int step = 0; step < effort.margin_steps && lines.can_improve(); ++step) {
       tile.device().download(kept_shares.data(), 0, shares.get(), 0, kept_shares.size(), 1);
       if (std::ranges::min(kept_shares) > effort.enough) break;
-      lines.improve(effort.resume ? step + kResumedStep : step);
+      if (effort.settled > 0 && !lines.has_gained(effort.settled)) break;
+      lines.improve(lines.rate_of(effort.resume ? step + kResumedStep : step));
       walk(lines, true);
     }
     if (effort.positions) exchange_positions(false);
@@ -337,10 +383,11 @@ class Pass {
   Device& device_;
   State<Device, T>& state_;
   const Query& query_;
-  Tiles tiles_;
+  const Tiles<Device, T>& tiles_;
   Rule rule_;
   Span group_{0, 1};
-  double products_ = kInfinity<double>;  // for one input; a domain's pass reports no progress
+  double products_ = 1;  // for one input
+  double share_ = 0;     // A domain's pass reports no progress.
 };
 
 }  // namespace newise

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -38,7 +39,7 @@ class Tile {
 
   // A walk holds a block for each waiting node and a few in passing.
   static std::size_t bytes_per_row(const Graph& graph, bool keeps) {
-    const std::size_t blocks = (graph.widest_cut() + 5) * std::size_t(graph.largest_node());
+    const std::size_t blocks = (graph.widest_cut() + 6) * std::size_t(graph.largest_node());
     return (blocks + (keeps ? kKeptArrays * graph.kept_elements() : 0)) * sizeof(T);
   }
 
@@ -315,10 +316,27 @@ class Tile {
   Scratch<Device, T> totals_;
 };
 
+template <class Device, class T>
+using TileBody = std::function<void(int index, Tile<Device, T>&)>;
+
+// tiles(count, body) runs the body for each index, on whichever threads are free.
+template <class Device, class T>
+using Tiles = std::function<void(int count, const TileBody<Device, T>&)>;
+
 // One thread's memory.
 template <class Device, class T>
 struct Worker {
   explicit Worker(const Model<Device, T>& model) : tile(model, device) {}
+
+  // One of a layer's arrays on the host, without its padding.
+  template <class U>
+  std::vector<U> fetch(const Layer<T>& layer, const U* array) {
+    const std::size_t size = layer.shape.size();
+    std::vector<U> values(size * state->inputs);
+    device.download(values.data(), size, array, layer.pitch, size, state->inputs);
+    return values;
+  }
+
   Device device;
   Tile<Device, T> tile;
   std::optional<State<Device, T>> state;

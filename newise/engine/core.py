@@ -29,13 +29,16 @@ from newise.options import DEFAULT_EFFORT, Device, LinearMethod, Precision
 
 instruction_sets, cuda_launcher = _core.instruction_sets, _core.cuda_launcher
 
+printable = _core.printable
+
 Progress: TypeAlias = _core.Progress
+RadiusSearch: TypeAlias = _core.RadiusSearch
 Ranges: TypeAlias = Literal["none", "output", "every_node"]
 
 _SLICE = 0.2  # seconds of branch and bound, between which the caller may do something else
 _REPORT_SECONDS = 0.1  # of a call, after which it reports its progress and hears Ctrl-C
 _PRODUCTS_A_SECOND = {"float32": 5e10, "float64": 2.5e10}  # on one thread, only for a forecast
-_MOST_KEPT_SLOPES = 2**20  # for one input
+_ENOUGH = 0.25  # A search needs the size of a margin near zero, and only the sign of a large one.
 _NORMS = _core.Norm.__members__
 _METHODS = _core.Method.__members__
 _RANGES = _core.Ranges.__members__
@@ -145,17 +148,21 @@ class Engine:
         """
         return self._pass(regions, method, pairs, ranges, slopes, enough, sketch=False)
 
-    def sketch(
-        self,
-        claims: Claims,
-        method: LinearMethod,
-        slopes: Slopes | None = None,
-        enough: float = np.inf,
-    ) -> Floats:
+    def search(self, claims: Claims, method: LinearMethod, searches: list[RadiusSearch]) -> None:
+        """Finishes a search for each claim, on sketches first where that pays."""
+        with _core_call():
+            self._core.search(
+                regions=self._readable(claims.regions),
+                method=_METHODS[method],
+                pairs=claims.pairs,
+                effort=self._effort(_ENOUGH, sketch=self.sketches_pay and method != "ibp"),
+                searches=searches,
+                resources=self._resources(self.budget),
+            )
+
+    def sketch(self, claims: Claims, method: LinearMethod) -> Floats:
         """A cheap guess at the largest share of a margin that a pass would lose. It is no proof."""
-        found = self._pass(
-            claims.regions, method, claims.pairs, "none", slopes, enough, sketch=True
-        )
+        found = self._pass(claims.regions, method, claims.pairs, "none", None, np.inf, sketch=True)
         return claims.losses(found.outputs, found.margins)
 
     def _pass(
@@ -186,7 +193,7 @@ class Engine:
     def _effort(self, enough: float, resume: bool = False, sketch: bool = False) -> _core.Effort:
         return _core.Effort(
             hidden_steps=self.effort,
-            margin_steps=(2 if resume else 5) * (self.effort + 1),
+            margin_steps=5 * (self.effort + 1),
             enough=enough,
             resume=resume,
             sketch=sketch,
@@ -205,12 +212,9 @@ class Engine:
                 resources=self._resources(self.budget),
             )
 
-    def new_slopes(self, count: int, margins: int) -> Slopes | None:
-        """Room to carry slopes from pass to pass, or None where they would be too many."""
-        neurons = self._core.site_elements
-        if neurons * margins > _MOST_KEPT_SLOPES:
-            return None
-        return Slopes(np.zeros((count, neurons, margins), self._precision))
+    def new_slopes(self, count: int, margins: int) -> Slopes:
+        """Room to carry slopes from pass to pass."""
+        return Slopes(np.zeros((count, self._core.site_elements, margins), self._precision))
 
     def attack(
         self,

@@ -10,8 +10,7 @@ from newise.engine import Engine
 from newise.engine.budget import Budget
 from newise.engine.claims import Claims
 from newise.proofs.counterexamples import Counterexample, confirmed
-from newise.proofs.radius import quadratic_prover
-from newise.proofs.secant import TOLERANCE
+from newise.proofs.radius import TOLERANCE, quadratic_prover
 
 _TRIAL = 0.02  # of the time left: the first turn of branching
 

@@ -238,7 +238,9 @@ class _Job:
                 mean=settings.mean,
                 std=settings.std,
                 precision=settings.precision,
-                **answer.outcome._asdict(),
+                status=answer.outcome.status,
+                radius=answer.outcome.radius,
+                capped=answer.outcome.capped,
                 **self._attack_fields(answer, view),
                 **self.terms,
             )
@@ -273,6 +275,8 @@ def _wrong_predictions(
     engine: Engine, inputs: NDArray[Any], labels: Indices, predicted: Indices
 ) -> dict[int, Outcome]:
     rows = np.flatnonzero(labels != predicted)
+    if not len(rows):
+        return {}
     upsets = rival_pairs(predicted[rows], labels[rows], engine.network.output_size)
     leads = np.zeros(len(rows))
     with suppress(OutOfTimeError):

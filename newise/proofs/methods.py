@@ -19,6 +19,8 @@ def backing(network: Network) -> tuple[LinearMethod, ...]:
     curves = {node.kind for node in network.nodes if isinstance(node.operation, Activation)}
     if curves <= set(get_args(BendingKind)):  # The rules all give these the same lines.
         return "verinet", "ibp"
+    if curves <= {"relu", *get_args(BendingKind)}:  # Only `newise` has other lines for a ReLU.
+        return "verinet", "newise", "ibp"
     return "verinet", "newise", "deepcert", "robustverifier", "ibp"
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from newise.engine import Engine
+from newise.engine import Engine, printable
 from newise.engine.budget import OutOfTimeError
 from newise.engine.claims import Claims
 from newise.graph import network as ir
 from newise.graph.network import Floats, Indices
-from newise.proofs.secant import printable
 from newise.quadratic.ball import Ball
 from newise.quadratic.bands import curve_bands
 from newise.quadratic.closed import ClosedForms, closed_search
@@ -104,4 +102,4 @@ def _verified(
     slopes = np.zeros(len(relaxation))
     forms = (proved_form(relaxation, slopes, *each) for each in zip(prices, rewards, strict=True))
     chosen = Multipliers(anchors.T, multipliers.T, np.eye(len(rows)))
-    return least_values(relaxation, rows, reduce(Forms.joined, forms), chosen)
+    return least_values(relaxation, rows, Forms.beside(list(forms)), chosen)

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from newise.engine import Engine
+from newise.engine import Engine, printable
 from newise.engine.budget import OutOfTimeError
 from newise.engine.claims import Claims
 from newise.engine.regions import Regions
 from newise.graph.network import Floats
 from newise.options import Norm
+from newise.proofs.radius import TOLERANCE
 from newise.proofs.random_attack import breaks
-from newise.proofs.secant import TOLERANCE, printable
 
 MOST_VARIABLES = 2
 

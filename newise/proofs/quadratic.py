@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from newise.engine import Bounds, Engine, Ranges
+from newise.engine import Bounds, Engine, RadiusSearch, Ranges
 from newise.engine.budget import OutOfTimeError
 from newise.engine.claims import Claims, differences
 from newise.engine.regions import Regions
 from newise.graph.network import Indices
 from newise.options import DEFAULT_EFFORT
-from newise.proofs.secant import RadiusSearch
 from newise.quadratic.passes import QuadraticPass
 from newise.quadratic.plan import Plan
 from newise.quadratic.team import working

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from newise.engine import Engine, Slopes
+from newise.engine import Engine, RadiusSearch
 from newise.engine.budget import OutOfTimeError
 from newise.engine.claims import Claims
 from newise.engine.gpu import on_host
@@ -30,19 +30,28 @@ from newise.graph.network import (
 )
 from newise.options import LinearMethod, Method, Norm
 from newise.proofs.methods import backing
-from newise.proofs.secant import TOLERANCE, RadiusSearch
 
 if TYPE_CHECKING:
     from newise.proofs.quadratic import Prover
 
+TOLERANCE = 1e-3
+"""A rule's search ends within this share of the radius at which its proofs stop."""
+
 CAP = 1e6
 """No search goes beyond this many times the input's largest entry (or 1, if that is larger)."""
 
-_USUAL_GAIN = 1.04  # of `optimized` over `verinet`; only the search's speed depends on it
-_JUST_ABOVE = 1.003  # A backing rule that fails its first pass needs no second.
-_ENOUGH = 0.25  # The search needs the size of a margin near zero, and only the sign of a large one.
-_NEAR_MISS = 1.5  # a share of the margin lost, below which warm starts might still prove it
+_OPTIMIZED_TOLERANCE = 3e-3  # Its passes cost several times a rule's.
 _CLOSED_PRODUCTS, _CLOSED_RIVALS = 6e8, 32  # the most for which `optimized` tries a closed form
+
+# Only the search's speed depends on these.
+_ROUGH_TOLERANCE, _ROUGH_AIM = 0.1, 0.97
+_USUAL_GAIN = 1.04  # of `optimized` over `verinet`
+_OPTIMIZED_AIM = 0.993  # Its sketches hope for a little more than a rule's do.
+
+# Shares of a margin that was lost.
+_NEAR_MISS = 0.5  # beyond the whole: the most that warm starts might make up
+_ANY_MISS = 0.05  # what they always try to
+_CLEAR_FAILURE, _CLEAR_GUESS = 1.002, 1.1  # of a rule's pass, and of its sketch
 
 _starts: WeakKeyDictionary[Network, dict[Norm, float]] = WeakKeyDictionary()
 
@@ -56,22 +65,25 @@ def prove(engine: Engine, claims: Claims, method: Method) -> NDArray[np.bool_]:
                 if prover := quadratic_prover(engine, claims.select(np.array([row]))):
                     proved[row], _ = prover.attempt(float(claims.regions.radii[row]))
         return proved
-    proved, losses = np.zeros(len(claims), np.bool_), np.full(len(claims), np.inf)
+    leader, *others = backing(engine.network)
+    proved = np.zeros(len(claims), np.bool_)
+    losses = np.full((2 + len(others), len(claims)), np.inf)
     with suppress(OutOfTimeError):
         if method != "optimized":
             return _attempt(engine, claims, method)[0]
-        leader, *others = backing(engine.network)
-        for each in (leader, method, *others):
+        for lost, each in zip(losses, (leader, method, *others), strict=True):
             rows = np.flatnonzero(~proved)
-            proved[rows], lost = _attempt(engine, claims.select(rows), each)
-            losses[rows] = np.fmin(losses[rows], lost)
+            proved[rows], lost[rows] = _attempt(engine, claims.select(rows), each)
     rows = np.flatnonzero(~proved)
     if _has_closed_form(engine, claims.select(rows)):
         wanted = claims.regions.radii[rows]
         reached = _closed_radii(engine, claims.select(rows), wanted, np.full(len(rows), np.inf))
         proved[rows] = (reached > 0) & (reached >= wanted)
-    # The search carries slopes from radius to radius, so it can prove a little more than one pass.
-    rows = np.flatnonzero(~proved & (losses < _NEAR_MISS))
+    # The search carries slopes from radius to radius, so where steps gained much it may gain more.
+    least = np.fmin.reduce(losses)
+    with np.errstate(invalid="ignore"):
+        hope = np.fmin(_NEAR_MISS, _ANY_MISS + losses[0] - least)
+    rows = np.flatnonzero(~proved & (least < 1 + hope))
     for row, search in zip(rows, largest_radii(engine, claims.select(rows), method), strict=True):
         proved[row] = search.proved is not None and search.proved >= claims.regions.radii[row]
     return proved
@@ -91,30 +103,70 @@ def largest_radii(engine: Engine, claims: Claims, method: Method) -> list[Radius
     try:
         start = starting_radius(engine, claims.regions.norm)
     except OutOfTimeError:
-        return [RadiusSearch(cap, cap) for cap in caps]
+        return [RadiusSearch(cap, cap, TOLERANCE) for cap in caps]
     if method != "optimized":
-        return _finish(engine, claims, method, [RadiusSearch(start, cap) for cap in caps])
+        return _finish(
+            engine, claims, method, [RadiusSearch(start, cap, TOLERANCE) for cap in caps]
+        )
 
-    leader, *others = backing(engine.network)
-    first = _finish(engine, claims, leader, [RadiusSearch(start, cap) for cap in caps])
-    searches = [
-        RadiusSearch(_USUAL_GAIN * (known.proved or start), known.cap, known.proved)
-        for known in first
-    ]
-    # Sketches err alike for both methods, so one pass just below the corrected guess may do.
-    aims = [known.surprise() * (1 - TOLERANCE / 4) for known in first]
-    if _has_closed_form(engine, claims):
-        wanted = np.array([known.proved or 0 for known in first])
-        for row, radius in enumerate(_closed_radii(engine, claims, wanted, np.array(caps))):
-            if radius:  # Lines then need only fail once, a little above it.
-                first[row].proved = float(radius)
-                searches[row] = RadiusSearch(_JUST_ABOVE * radius, caps[row], radius)
-    best = _better(first, _finish(engine, claims, method, searches, aims))
-    for other in others:
-        # Each retraces its own search, so none of them can find a larger radius alone.
-        searches = [RadiusSearch(start, known.cap, to_beat=known.proved) for known in best]
-        best = _better(best, _finish(engine, claims, other, searches))
+    # A rough search with the leading rule gives an early result, and a start.
+    rough = [RadiusSearch(start, cap, _ROUGH_TOLERANCE) for cap in caps]
+    for search in rough:
+        search.aim = _ROUGH_AIM
+    _finish(engine, claims, backing(engine.network)[0], rough)
+    best = list(map(_better, rough, _optimized_searches(engine, claims, rough, start)))
+    with suppress(OutOfTimeError):
+        for rule in backing(engine.network):
+            rows = _contested(engine, claims, rule, best, list(map(_surprise, rough)))
+            # Each retraces its own search, and so finds the radius that it would alone.
+            searches = [RadiusSearch(start, caps[row], TOLERANCE, best[row].proved) for row in rows]
+            _finish(engine, claims.select(rows), rule, searches)
+            for row, search in zip(rows, searches, strict=True):
+                best[row] = _better(best[row], search)
     return best
+
+
+def _optimized_searches(
+    engine: Engine, claims: Claims, rough: list[RadiusSearch], start: float
+) -> list[RadiusSearch]:
+    closed = np.zeros(len(claims))
+    if _has_closed_form(engine, claims):
+        wanted, caps = np.array([(known.proved or 0, known.cap) for known in rough]).T
+        closed = _closed_radii(engine, claims, wanted, caps)
+    searches = []
+    for known, radius in zip(rough, closed.tolist(), strict=True):
+        if radius:  # Lines then need only fail once, a little above it.
+            above = (1 + _OPTIMIZED_TOLERANCE / 2) * radius
+            search = RadiusSearch.above(radius, above, known.cap, _OPTIMIZED_TOLERANCE)
+        else:
+            likely = _USUAL_GAIN * (known.root() or known.proved or start)
+            search = RadiusSearch(likely, known.cap, _OPTIMIZED_TOLERANCE, known.proved)
+            search.aim, search.slope = _OPTIMIZED_AIM * _surprise(known), known.slope
+        searches.append(search)
+    return _finish(engine, claims, "optimized", searches)
+
+
+def _surprise(search: RadiusSearch) -> float:
+    """Where passes stop, as a multiple of where sketches did. These err alike for all methods."""
+    root = search.root()
+    return root / search.guess if root and search.guess else 1.0
+
+
+def _contested(
+    engine: Engine,
+    claims: Claims,
+    rule: LinearMethod,
+    best: list[RadiusSearch],
+    surprises: list[float],
+) -> Indices:
+    """The rows where the rule might prove more than the best: it does not clearly fail there."""
+    radii = np.array([known.proved or 0 for known in best])
+    rows = np.flatnonzero((radii > 0) & (radii < [known.cap for known in best]))
+    if engine.sketches_pay and rule != "ibp":
+        guessed = engine.sketch(claims.select(rows, (radii / surprises)[rows]), rule)
+        rows = rows[~(guessed > _CLEAR_GUESS)]
+    lost = _attempt(engine, claims.select(rows, radii[rows]), rule)[1]
+    return np.union1d(rows[~(lost > _CLEAR_FAILURE)], np.flatnonzero(radii == 0))
 
 
 def quadratic_prover(
@@ -166,59 +218,22 @@ def starting_radius(engine: Engine, norm: Norm) -> float:
     return known[norm]
 
 
-def _better(these: list[RadiusSearch], those: list[RadiusSearch]) -> list[RadiusSearch]:
-    return [
-        max(pair, key=lambda search: -1.0 if search.proved is None else search.proved)
-        for pair in zip(these, those, strict=True)
-    ]
+def _better(*searches: RadiusSearch) -> RadiusSearch:
+    return max(searches, key=lambda search: -1.0 if search.proved is None else search.proved)
 
 
 def _attempt(
-    engine: Engine,
-    claims: Claims,
-    method: LinearMethod,
-    slopes: Slopes | None = None,
-    enough: float = 0,
+    engine: Engine, claims: Claims, method: LinearMethod
 ) -> tuple[NDArray[np.bool_], Floats]:
     """Whether one pass proves each claim, and the largest share of a margin that it lost."""
-    found = engine.bound(claims.regions, method, claims.pairs, slopes=slopes, enough=enough)
+    found = engine.bound(claims.regions, method, claims.pairs, enough=0)
     proved = ((found.margins > 0) & np.isfinite(found.margins)).all(axis=1)
     return np.asarray(proved), claims.losses(found.outputs, found.margins)
 
 
 def _finish(
-    engine: Engine,
-    claims: Claims,
-    method: LinearMethod,
-    searches: list[RadiusSearch],
-    aims: list[float] | None = None,
+    engine: Engine, claims: Claims, method: LinearMethod, searches: list[RadiusSearch]
 ) -> list[RadiusSearch]:
-    """Runs the searches, on sketches first where that pays. `aims` scale the sketches' roots."""
-    slopes = (
-        engine.new_slopes(len(claims), claims.pairs.shape[1]) if method == "optimized" else None
-    )
-
-    def run(active: list[RadiusSearch], sketching: bool) -> None:
-        nonlocal slopes
-        while len(rows := np.flatnonzero([not search.done for search in active])):
-            part = claims.select(rows, np.array([active[row].radius for row in rows]))
-            kept = slopes and Slopes(slopes.positions[rows], slopes.resume)
-            if sketching:
-                losses = engine.sketch(part, method, kept, _ENOUGH)
-                passed = losses < 1
-            else:
-                passed, losses = _attempt(engine, part, method, kept, _ENOUGH)
-            for row, outcome, loss in zip(rows, passed.tolist(), losses.tolist(), strict=True):
-                active[row].record(outcome, loss)
-            if slopes and kept:
-                slopes.positions[rows] = kept.positions
-                slopes = Slopes(slopes.positions, resume=True)
-
     with suppress(OutOfTimeError):
-        if method != "ibp" and engine.sketches_pay:
-            guides = [search.guide() for search in searches]
-            run(guides, sketching=True)
-            for at, (search, guide) in enumerate(zip(searches, guides, strict=True)):
-                search.follow(guide, aims[at] if aims else _JUST_ABOVE)
-        run(searches, sketching=False)
+        engine.search(claims, method, searches)
     return searches

@@ -10,6 +10,7 @@ where u lists the inputs and each neuron's residual h − slope × z.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,17 +36,22 @@ class Forms:
     rewards: Floats
     allowances: Floats
 
+    @staticmethod
+    def beside(forms: Sequence[Forms]) -> Forms:
+        """Of one relaxation."""
+        if not all(np.array_equal(forms[0].slopes, each.slopes) for each in forms):
+            raise ValueError("forms with different slopes cannot be added")
+        columns = ((each.prices, each.rewards, each.allowances) for each in forms)
+        return Forms(forms[0].slopes, *map(np.hstack, zip(*columns, strict=True)))
+
     def joined(self, later: Forms) -> Forms:
         """`later` is about the same relaxation, with more layers."""
-        if not np.array_equal(self.slopes, later.slopes[: len(self.slopes)]):
-            raise ValueError("forms with different slopes cannot be added")
         more = (0, len(later.slopes) - len(self.slopes)), (0, 0)
-        return Forms(
-            later.slopes,
-            np.hstack([np.pad(self.prices, more), later.prices]),
-            np.hstack([np.pad(self.rewards, more), later.rewards]),
-            np.concatenate([self.allowances, later.allowances]),
+        slopes = np.append(self.slopes, later.slopes[len(self.slopes) :])
+        longer = Forms(
+            slopes, np.pad(self.prices, more), np.pad(self.rewards, more), self.allowances
         )
+        return Forms.beside([longer, later])
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +151,12 @@ def _by_factorising(
 
     # The form says ‖gainsᵀu‖² ≤ ‖u‖² + ‖lossesᵀu‖². For any `mix`, gainsᵀu is restᵀ(u, lossesᵀu),
     # so it is enough that `rest` has a norm of at most 1.
-    gains, losses = (substituted(np.flatnonzero(side)) for side in (rewards > 0, rewards < 0))
+    gains = substituted(np.flatnonzero(rewards > 0))
+    if not (rewards < 0).any():
+        return float(
+            (_norm_above(gains, rounding) + rounding * norm(gains)) ** 2 * (1 + rounding)
+        ), drift
+    losses = substituted(np.flatnonzero(rewards < 0))
     inner = losses.T @ losses + np.eye(losses.shape[1])
     checkpoint()
     mix = np.linalg.solve(inner, losses.T @ gains)
@@ -210,4 +221,4 @@ def _rounding(relaxation: Relaxation) -> float:
 
 def _tame(numbers: Columns, least: float = -_LARGEST) -> Floats:
     """A float64 copy within limits, with no NaN."""
-    return np.clip(np.nan_to_num(numbers.astype(np.float64)), least, _LARGEST)
+    return np.where(np.isnan(numbers), 0, numbers).astype(np.float64).clip(least, _LARGEST)

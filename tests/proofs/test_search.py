@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from newise.proofs.secant import RadiusSearch
+from newise.engine import RadiusSearch
 
 
 def search(loss, start=0.01, cap=1e6, passes=None):
     """The finished search and the radii it tried. By default a loss under 1 passes."""
-    state, tried, passed = RadiusSearch(start, cap), [], []
+    state, tried, passed = RadiusSearch(start, cap, 1e-3), [], []
     while not state.done:
         radius = state.radius
         assert 0 <= radius <= cap
