@@ -152,17 +152,15 @@ def _by_factorising(
     # The form says ‖gainsᵀu‖² ≤ ‖u‖² + ‖lossesᵀu‖². For any `mix`, gainsᵀu is restᵀ(u, lossesᵀu),
     # so it is enough that `rest` has a norm of at most 1.
     gains = substituted(np.flatnonzero(rewards > 0))
-    if not (rewards < 0).any():
-        return float(
-            (_norm_above(gains, rounding) + rounding * norm(gains)) ** 2 * (1 + rounding)
-        ), drift
-    losses = substituted(np.flatnonzero(rewards < 0))
-    inner = losses.T @ losses + np.eye(losses.shape[1])
-    checkpoint()
-    mix = np.linalg.solve(inner, losses.T @ gains)
-    checkpoint()
-    rest = np.vstack([gains - losses @ mix, mix])
-    error = rounding * (norm(gains) + norm(losses) * norm(mix))
+    rest, error = gains, rounding * norm(gains)
+    if (rewards < 0).any():
+        losses = substituted(np.flatnonzero(rewards < 0))
+        inner = losses.T @ losses + np.eye(losses.shape[1])
+        checkpoint()
+        mix = np.linalg.solve(inner, losses.T @ gains)
+        checkpoint()
+        rest = np.vstack([gains - losses @ mix, mix])
+        error = rounding * (norm(gains) + norm(losses) * norm(mix))
     return float((_norm_above(rest, rounding) + error) ** 2 * (1 + rounding)), drift
 
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from support.devices import cpu_only
 from support.random_networks import GRAPHS, RANDOM_GRAPHS, Layers, graph, regions
+from support.small_networks import radii
 
 import newise
+from newise.engine import Engine
 from newise.graph.builder import Builder
 from newise.options import LINEAR_METHODS
 
@@ -37,6 +40,20 @@ def test_no_other_method_is_tighter(name, norm):
     results = newise.certify(network, inputs, norm=norm, method=list(LINEAR_METHODS))
     radii = np.reshape([result.radius for result in results], (len(inputs), len(LINEAR_METHODS)))
     assert (radii[:, LINEAR_METHODS.index("optimized")] == radii.max(axis=1)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.sanitize()
+@cpu_only
+@pytest.mark.parametrize("effort", [0, 2])
+@pytest.mark.parametrize("kind", ["sigmoid", "tanh", "relu", "elu"])
+def test_no_other_method_proves_more_where_sketches_screen_them(kind, effort):
+    network = Layers((20,), 1).network(f"dense:130 {kind} " * 4 + "dense:4")
+    assert Engine(network).sketches_pay
+    inputs = np.random.default_rng(0).uniform(size=(6, 20))
+    best = radii(network, inputs, effort=effort)
+    for method in set(LINEAR_METHODS) - {"optimized"}:
+        assert (radii(network, inputs, method=method) <= best).all(), method
 
 
 @pytest.mark.parametrize("kind", ["sigmoid", "tanh", "arctan", "relu", "leaky", "elu", "softplus"])

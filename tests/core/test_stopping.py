@@ -10,7 +10,7 @@ import pytest
 from support.devices import ON_GPU
 from support.random_networks import Layers
 
-from newise.engine import Engine
+from newise.engine import Engine, RadiusSearch
 from newise.engine.budget import UNLIMITED, Budget, OutOfTimeError, reporting_to
 from newise.engine.claims import Claims, rival_pairs
 from newise.engine.regions import Regions
@@ -41,6 +41,16 @@ def run_bound(engine):
     return lambda: engine.bound(claims.regions, "verinet", claims.pairs).margins
 
 
+def run_search(engine):
+    def work():
+        search = RadiusSearch(1e-4, 1, 1e-3)
+        engine.search(claims, "verinet", [search])
+        return search.proved
+
+    claims = claims_on(engine.network, 1, 0)
+    return work
+
+
 def run_attack(engine):
     claims = claims_on(engine.network, 1, 0.01)
     start = np.zeros((1, 2, 8)), np.ones(1)
@@ -57,7 +67,7 @@ def press_ctrl_c(share):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("prepare", [run_bound, run_attack, run_values])
+@pytest.mark.parametrize("prepare", [run_bound, run_search, run_attack, run_values])
 def test_ctrl_c_ends_a_call_and_the_next_is_unharmed(prepare, threads, request):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
@@ -69,7 +79,7 @@ def test_ctrl_c_ends_a_call_and_the_next_is_unharmed(prepare, threads, request):
     np.testing.assert_array_equal(work(), expected)
 
 
-@pytest.mark.parametrize("prepare", [run_bound, run_attack, run_values])
+@pytest.mark.parametrize("prepare", [run_bound, run_search, run_attack, run_values])
 def test_progress_rises_within_one_call(prepare):
     work, shares = prepare(Engine(deep())), []
     with reporting_to(shares.append):
@@ -113,6 +123,27 @@ class FailedVisitError(Exception):
 
 def fail(share):
     raise FailedVisitError
+
+
+def test_a_search_that_is_cut_short_keeps_only_a_radius_that_passed():
+    engine, kept = Engine(deep(), threads=1), []
+    claims = claims_on(engine.network, 1, 0)
+    for last_share in (0, 0.3, 0.6, 0.8):
+        search = RadiusSearch(1e-4, 1, 1e-3)
+        search.aim = 0.1  # so that it needs several passes
+
+        def stop(share, last_share=last_share):
+            if share >= last_share:
+                raise OutOfTimeError
+
+        with pytest.raises(OutOfTimeError), reporting_to(stop):
+            engine.search(claims, "verinet", [search])
+        assert not search.done
+        kept.append(search.proved)
+    assert kept[:2] == [None, None]
+    for radius in kept[2:]:
+        at_radius = claims_on(engine.network, 1, radius)
+        assert (engine.bound(at_radius.regions, "verinet", claims.pairs).margins > 0).all()
 
 
 @pytest.mark.sanitize("cpu")

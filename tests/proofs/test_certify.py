@@ -237,15 +237,17 @@ DEEP = Layers((20,), 0).network("dense:130 tanh " * 4 + "dense:4")
 @pytest.mark.slow
 @cpu_only
 @pytest.mark.parametrize("method", ["verinet", "optimized"])
-@pytest.mark.parametrize("lie", [0, 0.3, 3, np.nan])
+@pytest.mark.parametrize("lie", [1e-4, 0.3, 3, 1e4])
 def test_sketches_only_guide_the_search(lie, method, monkeypatch):
     inputs = np.random.default_rng(0).uniform(size=(2, 20))
-    expected, sketch, calls = radii(DEEP, inputs, method=method), Engine.sketch, []
+    expected, real_search, guesses = radii(DEEP, inputs, method=method), Engine.search, []
 
-    def lying(*arguments):
-        calls.append(arguments)
-        return lie * sketch(*arguments)
+    def misled(engine, claims, method, searches):
+        for search in searches:
+            search.aim = lie
+        real_search(engine, claims, method, searches)
+        guesses.extend(search.guess for search in searches)
 
-    monkeypatch.setattr(Engine, "sketch", lying)
+    monkeypatch.setattr(Engine, "search", misled)
     np.testing.assert_allclose(radii(DEEP, inputs, method=method), expected, rtol=3e-3)
-    assert calls
+    assert any(guesses)

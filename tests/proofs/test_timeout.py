@@ -1,4 +1,4 @@
-"""`certify` with a timeout, on a clock that only passes advance."""
+"""`certify` with a timeout, on a clock that only calls of the core advance."""
 
 import time
 from types import SimpleNamespace
@@ -18,17 +18,21 @@ POINT = np.zeros(2)
 
 @pytest.fixture
 def passes(monkeypatch, lines_only):
-    """The passes made so far. Each takes 1000 s, and branch and bound may make no visit."""
+    """The passes and searches so far. Each takes 1000 s, and branch and bound may make no visit."""
     newise.certify(NETWORK, POINT)  # The first search on a network has one pass more.
-    made, real_pass = [], Engine._pass
+    made = []
     clock = SimpleNamespace(monotonic=lambda: 1000.0 * len(made))
 
-    def timed_pass(engine, regions, method, *rest, **keywords):
-        found = real_pass(engine, regions, method, *rest, **keywords)
-        made.extend([method] if len(regions) else [])
-        return found
+    def timed(call):
+        def timed_call(engine, batch, method, *rest, **keywords):
+            found = call(engine, batch, method, *rest, **keywords)
+            made.extend([method] if len(batch) else [])
+            return found
 
-    monkeypatch.setattr(Engine, "_pass", timed_pass)
+        return timed_call
+
+    monkeypatch.setattr(Engine, "_pass", timed(Engine._pass))
+    monkeypatch.setattr(Engine, "search", timed(Engine.search))
     monkeypatch.setattr("newise.engine.budget.time", clock)
     monkeypatch.setattr("newise.proofs.certify.time", clock)
     monkeypatch.setattr("newise.proofs.answers.time", clock)
@@ -62,7 +66,7 @@ def test_a_radius_is_decided_only_by_a_finished_pass(passes):
     assert statuses == ["unknown"] * 3 + ["certified"] * 2  # the prediction, ibp, then verinet
 
 
-@pytest.mark.parametrize("allowed", [3, 9, 14])
+@pytest.mark.parametrize("allowed", [3, 6, 9])
 def test_the_limit_is_for_each_input_whatever_the_methods(passes, allowed):
     passes.clear()
     methods, timeout = ["optimized", "deepcert", "verinet"], 1000 * allowed

@@ -131,9 +131,18 @@ class Reference:
             points = [low, high, np.clip(0, low, high)]
             values = _alone(self.network, node)(points)
             return values.min(axis=0), values.max(axis=0)
-        if self._substitutes(node):
-            identity = np.eye(node.size)
-            return self._least(index, identity), -self._least(index, -identity)
+        if not self._substitutes(node):
+            return self._interval(node)
+        identity = np.eye(node.size)
+        low, high = self._least(index, identity), -self._least(index, -identity)
+        readers = [each.operation for each in self.network.nodes if index in each.operands]
+        if readers == [ir.Activation("relu")]:  # One that intervals show to be off stays off.
+            ceiling = self._interval(node)[1]
+            high = np.where(ceiling <= 0, np.minimum(high, ceiling), high)
+        return low, high
+
+    def _interval(self, node):
+        operation, (low, high) = node.operation, self.ranges[node.operands[0]]
         if isinstance(operation, ir.Add):
             other_low, other_high = self.ranges[node.operands[1]]
             return low + other_low, high + other_high
