@@ -51,7 +51,7 @@ _OPTIMIZED_AIM = 0.993  # Its sketches hope for a little more than a rule's do.
 # Shares of a margin that was lost.
 _NEAR_MISS = 0.5  # beyond the whole: the most that warm starts might make up
 _ANY_MISS = 0.05  # what they always try to
-_CLEAR_FAILURE, _CLEAR_GUESS = 1.002, 1.1  # of a rule's pass, and of its sketch
+_CLEAR_FAILURE = 1.002  # beyond which a rule will not pass at a larger radius
 
 _starts: WeakKeyDictionary[Network, dict[Norm, float]] = WeakKeyDictionary()
 
@@ -117,7 +117,7 @@ def largest_radii(engine: Engine, claims: Claims, method: Method) -> list[Radius
     best = list(map(_better, rough, _optimized_searches(engine, claims, rough, start)))
     with suppress(OutOfTimeError):
         for rule in backing(engine.network):
-            rows = _contested(engine, claims, rule, best, list(map(_surprise, rough)))
+            rows = _contested(engine, claims, rule, best)
             # Each retraces its own search, and so finds the radius that it would alone.
             searches = [RadiusSearch(start, caps[row], TOLERANCE, best[row].proved) for row in rows]
             _finish(engine, claims.select(rows), rule, searches)
@@ -153,18 +153,14 @@ def _surprise(search: RadiusSearch) -> float:
 
 
 def _contested(
-    engine: Engine,
-    claims: Claims,
-    rule: LinearMethod,
-    best: list[RadiusSearch],
-    surprises: list[float],
+    engine: Engine, claims: Claims, rule: LinearMethod, best: list[RadiusSearch]
 ) -> Indices:
-    """The rows where the rule might prove more than the best: it does not clearly fail there."""
+    """The rows where the rule might prove more than the best: it does not clearly fail there.
+
+    A sketch cannot decide this, as it may be far out on a badly scaled network.
+    """
     radii = np.array([known.proved or 0 for known in best])
     rows = np.flatnonzero((radii > 0) & (radii < [known.cap for known in best]))
-    if engine.sketches_pay and rule != "ibp":
-        guessed = engine.sketch(claims.select(rows, (radii / surprises)[rows]), rule)
-        rows = rows[~(guessed > _CLEAR_GUESS)]
     lost = _attempt(engine, claims.select(rows, radii[rows]), rule)[1]
     return np.union1d(rows[~(lost > _CLEAR_FAILURE)], np.flatnonzero(radii == 0))
 

@@ -46,9 +46,17 @@ def test_no_other_method_is_tighter(name, norm):
 @pytest.mark.sanitize()
 @cpu_only
 @pytest.mark.parametrize("effort", [0, 2])
-@pytest.mark.parametrize("kind", ["sigmoid", "tanh", "relu", "elu"])
-def test_no_other_method_proves_more_where_sketches_screen_them(kind, effort):
-    network = Layers((20,), 1).network(f"dense:130 {kind} " * 4 + "dense:4")
+@pytest.mark.parametrize("kind", ["tanh", "relu", "elu", "softplus"])
+def test_no_other_method_proves_more_where_sketches_guide_the_search(kind, effort):
+    """Mostly positive weights mislead the sketches, and favour `newise`."""
+    builder, random = Builder((20,)), np.random.default_rng(0)
+    x = builder.input
+    for size in (130, 130, 130, 130, 4):
+        weights = random.normal(size=(size, x.size))
+        weights = np.where(random.random(weights.shape) < 0.97, abs(weights), weights)
+        x = builder.dense(x, 10 * weights / x.size, random.normal(size=size))
+        x = builder.activation(x, kind) if size > 4 else x
+    network = builder.finish(x)
     assert Engine(network).sketches_pay
     inputs = np.random.default_rng(0).uniform(size=(6, 20))
     best = radii(network, inputs, effort=effort)
