@@ -50,7 +50,7 @@
     case "${1:--}" in --version | --name) ;; -*) set -- bench paper "$@" ;; esac
     if [ "$1" = bench ]; then
         shift
-        if [ "${1-}" = fairness ]; then extras="bench fairness"; else extras=bench; fi
+        case "${1-}" in fairness | resnet) extras="bench $1" ;; *) extras=bench ;; esac
         sh "$root/install.sh" "$extras" || exit
         exec "$root/.venv/bin/python" "$root/benchmarks" "$@"
     fi

@@ -91,10 +91,15 @@ def secant_radii(margins: Callable[[NDArray[np.intp], Floats], Floats], start: F
     return np.asarray(np.exp(low))
 
 
-def with_peak_memory(job: Callable[..., Value], *arguments: Any) -> tuple[Value, float]:
-    """Runs a module-level function in a new process; gives its result and peak resident MB."""
+def with_peak_memory(
+    job: Callable[..., Value], *arguments: Any, limit: float | None = None
+) -> tuple[Value, float]:
+    """Runs a module-level function in a new process; gives its result and peak resident MB.
+
+    After `limit` seconds it raises `multiprocessing.TimeoutError`.
+    """
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_run_and_gauge, (job, arguments))
+        return pool.apply_async(_run_and_gauge, (job, arguments)).get(limit)
 
 
 def _run_and_gauge(job: Callable[..., Value], arguments: Any) -> tuple[Value, float]:

@@ -27,6 +27,7 @@ GROWTH = {
     "depth, 6 → 60": [(mlp(6, 200), 4), (mlp(60, 200), 4)],
     "image, 28² → 89²": [(Design((1, side, side), (5, 5, 5, 5)), 4) for side in (28, 89)],
 }
+BATCH = 200
 WIDE_CNN = Design((3, 32, 32), (64, 64))
 
 
@@ -60,10 +61,10 @@ def growth(threads: int) -> str:
 
 def speed_ups(case: Case, threads: int) -> list[str]:
     cells = [case.name]
-    for inputs in (case.inputs, case.inputs[:1]):
+    for inputs in (np.resize(case.inputs, (BATCH, *case.inputs.shape[1:])), case.inputs[:1]):
         job = partial(newise.certify, case.network, inputs, method=METHOD)
         alone, shared = best_seconds(
-            partial(job, threads=1), partial(job, threads=threads), rounds=4
+            partial(job, threads=1), partial(job, threads=threads), rounds=3
         )
         cells.append(figure(alone / shared, "×"))
     return cells
@@ -127,7 +128,7 @@ def main() -> None:
     arguments = parser.parse_args()
     threads = arguments.threads
     cases = [case for case in chosen_cases(arguments) if not case.non_negative]
-    header = [f"{threads} threads against 1", "a batch", "one input"]
+    header = [f"{threads} threads against 1", f"{BATCH} inputs", "one input"]
     sections = [
         f"{machine()}, {threads} threads, `{METHOD}` unless stated.",
         growth(threads),
