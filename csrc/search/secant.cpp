@@ -62,7 +62,7 @@ RadiusSearch RadiusSearch::above(double proved, double start, double cap, double
 
 RadiusSearch RadiusSearch::guide() const {
   RadiusSearch rough(radius, cap, kGuideTolerance, std::nullopt);
-  rough.done = done;
+  rough.done = done || proved;  // One that goes on from a proof has its start.
   rough.slope = slope;
   return rough;
 }
@@ -85,7 +85,7 @@ std::optional<double> RadiusSearch::root() const {
 }
 
 void RadiusSearch::record(bool passed, double loss) {
-  passed ? void(proved = radius) : void(failed = radius);
+  passed ? void(proved = std::max(radius, proved.value_or(0))) : void(failed = radius);
   if (proved == cap || failed <= floor_) {
     done = true;
     return;

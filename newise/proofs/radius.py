@@ -50,8 +50,8 @@ _OPTIMIZED_AIM = 0.993  # Its sketches hope for a little more than a rule's do.
 
 # Shares of a margin that was lost.
 _NEAR_MISS = 0.5  # beyond the whole: the most that warm starts might make up
-_ANY_MISS = 0.05  # what they always try to
-_CLEAR_FAILURE = 1.002  # beyond which a rule will not pass at a larger radius
+_ANY_MISS = 0.05  # what they try to even where passes are costly
+_CLEAR_FAILURE = 1.002  # beyond which a rule hardly ever passes at a larger radius
 
 _starts: WeakKeyDictionary[Network, dict[Norm, float]] = WeakKeyDictionary()
 
@@ -83,7 +83,7 @@ def prove(engine: Engine, claims: Claims, method: Method) -> NDArray[np.bool_]:
     least = np.fmin.reduce(losses)
     with np.errstate(invalid="ignore"):
         hope = np.fmin(_NEAR_MISS, _ANY_MISS + losses[0] - least)
-    rows = np.flatnonzero(~proved & (least < 1 + hope))
+    rows = np.flatnonzero(~proved & (least < 1 + (hope if engine.sketches_pay else _NEAR_MISS)))
     for row, search in zip(rows, largest_radii(engine, claims.select(rows), method), strict=True):
         proved[row] = search.proved is not None and search.proved >= claims.regions.radii[row]
     return proved
@@ -159,6 +159,8 @@ def _contested(
 
     A sketch cannot decide this, as it may be far out on a badly scaled network.
     """
+    if engine.is_tiny:
+        return np.arange(len(best))
     radii = np.array([known.proved or 0 for known in best])
     rows = np.flatnonzero((radii > 0) & (radii < [known.cap for known in best]))
     lost = _attempt(engine, claims.select(rows, radii[rows]), rule)[1]

@@ -61,4 +61,4 @@ def test_a_long_pass_gets_a_bar_of_its_own(monkeypatch):
     with progress_bar("Certifying", 3):
         report(0.9)
         report(0.37)
-    assert re.search(r"This pass.*37%", screen.getvalue())
+    assert re.search(r"This step.*37%", screen.getvalue())

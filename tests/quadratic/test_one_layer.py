@@ -91,3 +91,12 @@ def test_the_default_method_proves_most_of_the_papers_one_layer_network():
     results = newise.certify(newise.load(path), np.load(path.with_suffix(".npy"))[:5], attack=True)
     proved, attacked = np.mean([(each.radius, each.attack_radius) for each in results], axis=0)
     assert 0.95 * attacked < proved < attacked
+
+
+@pytest.mark.slow
+def test_sketches_do_not_take_the_search_below_the_closed_form():
+    network = Layers((300,), 1).network("dense:300 dense:260 tanh dense:3")
+    point = np.random.default_rng(0).uniform(size=300)
+    eps = 1.5 * newise.certify(network, point, effort=0)[0].radius
+    assert newise.certify(network, point, eps=eps)[0].status == "certified"
+    assert newise.certify(network, point)[0].radius >= eps

@@ -64,7 +64,7 @@ def progress_bar(
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, completed=done)
-        within = bar.add_task("This pass", total=100, visible=False)
+        within = bar.add_task("This step", total=100, visible=False)
         shown = 0.0
 
         def follow(share: float) -> None:
