@@ -53,7 +53,7 @@ def progress_bar(
 ) -> Iterator[Callable[[], None]]:
     """Gives a function that counts one step. The bar is on stderr, and only on a terminal.
 
-    A second bar follows any pass that takes long enough to report.
+    A second bar follows any pass or search that takes long enough to report.
     """
     if not (wanted and sys.stderr.isatty()):
         yield lambda: None
