@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "branch/pacing.h"
 #include "graph/graph.h"
 #include "math/rounding.h"
 
@@ -45,6 +46,7 @@ struct Knowledge {
   std::vector<Cut<T>> cuts;
   std::vector<std::vector<Trace>> traces;  // [margin][element of a site], or empty
   double deficit = kInfinity<double>;      // how far the best margin is from being proved
+  Pacing pacing;
 
   std::size_t bytes() const {
     std::size_t total = 256 + 96 * ranges.size();

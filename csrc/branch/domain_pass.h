@@ -24,8 +24,9 @@ class DomainPass {
         domain_(domain),
         blame_(graph_[0].shape.size()) {}
 
-  // Takes `steps` for each hidden row. Returns whether anything is left of the domain.
-  bool bound_nodes(int steps) {
+  // Takes `steps` for each hidden row. A light pass has no such rows, and only inherits their
+  // ranges. Returns whether anything is left of the domain.
+  bool bound_nodes(int steps, bool is_light = false) {
     if (query_.regions.norm == Norm::kInfinity && !start_from_box()) return false;
     const bool is_root = !domain_.goal;
     query_.effort.hidden_steps = steps;  // for the diagonals of products
@@ -38,7 +39,7 @@ class DomainPass {
         for (const Cut<T>& cut : domain_.known->cuts) {
           cuts_.emplace_back(cut, state_[0], model_.sum_error());
         }
-      } else if (is_root || !cuts_.empty() || domain_.narrowing.narrows()) {
+      } else if (!is_light && (is_root || !cuts_.empty() || domain_.narrowing.narrows())) {
         bound_again(node, steps);
       }
       return inherit(node);

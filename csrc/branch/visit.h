@@ -71,10 +71,14 @@ class Visit {
   Outcome<T> refine(const Domain<T>& domain) {
     const Goal& goal = *domain.goal;
     DomainPass pass(model_, worker_, tiles_, query_, confines_, domain);
-    if (!pass.bound_nodes(goal.splits_inputs ? 0 : kHiddenSteps)) return {};
+    // Where a full visit is dear, each half of a split gets a light one first.
+    const double cost = goal.splits_inputs ? 1 : cost_of_full_visit(*domain.known);
+    const bool is_light = cost > kDear && domain.narrowing.narrows();
+    if (!pass.bound_nodes(goal.splits_inputs ? 0 : hidden_steps(), is_light)) return {};
     Outcome<T> outcome;
+    const int steps = is_light ? kLightSteps : kMarginSteps;
     std::vector<BoundedMargin<T>> margins =
-        bound_margins(domain, pass.constraints(), outcome.candidate);
+        bound_margins(domain, steps, pass.constraints(), outcome.candidate);
     if (any_proved(margins)) return {};
 
     const auto known = std::make_shared<Knowledge<T>>(pass.knowledge());
@@ -84,10 +88,14 @@ class Visit {
     if (outcome.gave_up) return outcome;
     const double priority =
         larger(outcome.candidate.lead + kDeficitPriority * known->deficit, -kHuge<double>);
+    const double gain = domain.known->deficit - known->deficit;
+    known->pacing = domain.known->pacing;
+    is_light ? known->pacing.record_split(gain) : known->pacing.record_full(gain);
     // New cuts narrow the ranges, which gives new cuts. An input split is cheaper than that.
     const bool is_first = !std::isfinite(domain.known->deficit);
-    if (known->deficit < kWorthRepeating * domain.known->deficit &&
-        (is_first || !goal.splits_inputs)) {
+    const bool is_gaining = known->deficit < kWorthRepeating * domain.known->deficit &&
+                            (is_first || !goal.splits_inputs);
+    if ((is_light || is_gaining) && known->pacing.wants_full(known->deficit, cost)) {
       outcome.domains.push_back({domain.goal, known, {}, priority});
       return outcome;
     }
@@ -118,7 +126,9 @@ class Visit {
   // worth more steps.
   static constexpr int kRootHiddenSteps = 4, kHiddenSteps = 2;
   // Margins are few beside hidden rows, and a proof ends on one, so they get more still.
-  static constexpr int kRootMarginSteps = 10, kMarginSteps = 8;
+  static constexpr int kRootMarginSteps = 10, kMarginSteps = 8, kLightSteps = 4;
+  // A full visit that costs fewer light ones than this is made at once.
+  static constexpr double kDear = 4;
   // That a domain keeps. Each can tighten a row, and costs a search for its multiple.
   static constexpr int kMostCuts = 4;
   // A visit that leaves less than this share of the deficit is repeated, which costs one domain
@@ -132,6 +142,22 @@ class Visit {
   static constexpr double kTie = 1e-5;
 
   bool over_box() const { return query_.regions.norm == Norm::kInfinity; }
+
+  // Where there are corners, a split gains more than these steps do.
+  int hidden_steps() const { return graph_.is_classic() && !graph_.is_smooth() ? 0 : kHiddenSteps; }
+
+  // In light visits, by their multiplications. Each step is a walk each way.
+  double cost_of_full_visit(const Knowledge<T>& known) const {
+    double hidden = 0;
+    for (int node = 1; node < graph_.size(); ++node) {
+      const std::vector<float>& importance = known.importance[node];
+      const auto count = std::ranges::count_if(importance, [](float each) { return each > 0; });
+      hidden += model_.row_products(node) * count / graph_[node].shape.size();
+    }
+    constexpr int kCopies = 8;  // of a margin's row
+    const double light = graph_.products() * kCopies * (2 * kLightSteps + 5);
+    return 1 + hidden * (2 * hidden_steps() + 1) / (light + 1);
+  }
 
   static bool any_proved(const std::vector<BoundedMargin<T>>& margins) {
     return std::ranges::any_of(margins, [](const auto& margin) { return margin.bound > 0; });
@@ -150,7 +176,7 @@ class Visit {
     return open;
   }
 
-  std::vector<BoundedMargin<T>> bound_margins(const Domain<T>& domain,
+  std::vector<BoundedMargin<T>> bound_margins(const Domain<T>& domain, int steps,
                                               std::span<const LocalCut<T>> constraints,
                                               Candidate& candidate) {
     const Goal& goal = *domain.goal;
@@ -163,7 +189,7 @@ class Visit {
       const Span span = Span{first, first + each}.within({0, goal.margins()});
       worker_.tile.begin(state_, span.size());
       MarginTile tile(worker_.tile, goal, span, constraints);
-      tile.bound(kMarginSteps, domain.known->traces, found);
+      tile.bound(steps, domain.known->traces, found);
       if (any_proved(found)) break;
       tile.try_worst_inputs(candidate, confines_);
       keep_best(found);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,23 +20,37 @@ _MOST_SAMPLES, _SAMPLED_VALUES = 1024, 2**20
 _SETTLED = 7  # samples, in whose own boxes an attack goes on
 _FINALISTS = 3
 _NEARLY_LOST = 1e-3  # A tie can count, and only a replay can tell.
+_REDRAWN = 0.3  # of the best point's coordinates, for each attempt that goes on from it
 
 
-@dataclass(frozen=True, eq=False)
+class _Lead(NamedTuple):
+    """The nearest that an attempt has come to a witness."""
+
+    margin: float
+    row: int
+    column: int
+    point: Floats
+
+
+@dataclass(eq=False)
 class Attack:
     """`claims` has a margin for each clause. Restrictions come with a single region."""
 
     engine: Engine
     claims: Claims
     restrictions: Restrictions = FREE
+    _lead: _Lead | None = None
 
     def points(self, seed: int) -> Iterator[tuple[int, Floats, float]]:
         """Unchecked points at which a clause seems to hold, each with its row and its margin.
 
-        A call makes a bounded number of attempts, and each seed makes others.
+        A call makes a bounded number of attempts, and each seed makes others. In a plain box they
+        start, by turns, at random, near the best point so far, at corners, and near it again.
         """
         random, claims = np.random.default_rng(seed), self.claims
-        rows = random.permutation(len(claims))[:_MOST_REGIONS]
+        is_box = bool(np.isinf(claims.regions.radii).all()) and not self.restrictions
+        lead = self._lead if seed % 2 else None
+        rows = np.array([lead.row]) if lead else random.permutation(len(claims))[:_MOST_REGIONS]
         values = sum(node.size for node in self.engine.network.nodes)
         count = max(_ATTEMPTS, min(_MOST_SAMPLES, _SAMPLED_VALUES // values) // len(rows))
         samples = [points_in(claims.regions, row, self.restrictions, count, random) for row in rows]
@@ -52,6 +67,11 @@ class Attack:
             regions, searched = Regions.boxes(*ends), np.zeros(len(ends[0]), np.int64)
             starts = starts.clip(ends[0][:, np.newaxis], ends[1][:, np.newaxis])
         columns = np.resize(random.permutation(claims.pairs.shape[1]), _ATTEMPTS)
+        if lead:
+            columns[:] = lead.column
+            starts = np.where(random.random(starts.shape) < _REDRAWN, starts, lead.point)
+        elif is_box and seed % 4 == 2:
+            starts = _nearest_corners(regions, starts)
         centres = regions.centres[:, np.newaxis]
         offsets, reached = self.engine.attack(
             regions,
@@ -65,7 +85,16 @@ class Attack:
         if self.restrictions:
             found = self.repaired(found.reshape(-1, found.shape[2]))[np.newaxis]
             reached = self._margins(rows, found)
-        for points, scores, finalists in (found, reached, _FINALISTS), (drawn, margins, 1):
+        candidates = [(found, reached, _FINALISTS), (drawn, margins, 1)]
+        if is_box:
+            box, attempt = divmod(int(np.argsort(reached, axis=None)[0]), _ATTEMPTS)
+            if reached[box, attempt] < (self._lead.margin if self._lead else np.inf):
+                point = found[box, attempt]
+                self._lead = _Lead(reached[box, attempt], rows[box], columns[attempt], point)
+            # Steps only come near a corner, and a witness may have to be exactly at one.
+            corners = _nearest_corners(regions, found)
+            candidates.append((corners, self._margins(rows, corners), 1))
+        for points, scores, finalists in candidates:
             for at in np.argsort(scores, axis=None)[:finalists]:
                 place = np.unravel_index(at, scores.shape)
                 if scores[place] < _NEARLY_LOST:
@@ -88,3 +117,9 @@ class Attack:
         return np.where(are_inside(flat, self.restrictions), least, np.inf).reshape(
             points.shape[:2]
         )
+
+
+def _nearest_corners(boxes: Regions, points: Floats) -> Floats:
+    assert boxes.limits is not None
+    lower, upper = (end[:, np.newaxis] for end in boxes.limits)
+    return np.where(points - lower < upper - points, lower, upper)
