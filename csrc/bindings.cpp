@@ -177,8 +177,10 @@ struct OwnedTree {
   std::unique_ptr<Tree> tree;
 };
 
-void check_restrictions(const Restrictions& restrictions, int inputs, Norm norm) {
-  const auto& [constraints, choices, whole] = restrictions;
+void check_restrictions(const Restrictions& restrictions, const Graph& graph, Norm norm) {
+  const auto& [constraints, choices, whole, known] = restrictions;
+  const int inputs = graph[0].shape.size();
+  require(known.empty() || known.size() == graph.neurons(), "ranges must fit the nodes");
   const auto are_inputs = [&](const std::vector<int>& list) {
     return std::ranges::all_of(list, [&](int at) { return Span{0, inputs}.holds(at); });
   };
@@ -197,7 +199,7 @@ OwnedTree tree(const py::object& self, const RegionArrays& regions, const Array<
                const Array<int>& clauses, const Restrictions& restrictions,
                const Resources& resources) {
   Engine& engine = self.cast<Engine&>();
-  check_restrictions(restrictions, engine.graph()[0].shape.size(), regions.norm);
+  check_restrictions(restrictions, engine.graph(), regions.norm);
   const Query query = query_of(engine, regions, Method::kOptimized, pairs);
   require(has_shape(clauses, {query.regions.count, query.margins}),
           "clauses must be [count, margins]");
@@ -383,8 +385,9 @@ void bind_arguments(py::module_& module) {
       .def(py::init<std::vector<int>, std::vector<Choice::Ranges>>(), py::kw_only(), "inputs"_a,
            "alternatives"_a);
   py::class_<Restrictions>(module, "Restrictions")
-      .def(py::init<std::vector<Constraint>, std::vector<Choice>, std::vector<int>>(),
-           py::kw_only(), "constraints"_a, "choices"_a, "whole"_a);
+      .def(py::init<std::vector<Constraint>, std::vector<Choice>, std::vector<int>,
+                    Choice::Ranges>(),
+           py::kw_only(), "constraints"_a, "choices"_a, "whole"_a, "ranges"_a);
   py::class_<Watch>(module, "Watch")
       .def(py::init(&watch), py::kw_only(), "seconds"_a, "listener"_a, "interval"_a);
   py::class_<Resources>(module, "Resources")

@@ -136,6 +136,9 @@ struct Restrictions {
   std::vector<Constraint> constraints;
   std::vector<Choice> choices;
   std::vector<int> whole;  // the inputs that are whole numbers
+  // Proved ranges of every node's elements in order, or none. They hold in every region, of any
+  // norm.
+  std::vector<std::pair<double, double>> ranges;
 };
 
 struct Progress {

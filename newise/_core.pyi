@@ -65,7 +65,12 @@ class Choice:
 
 class Restrictions:
     def __init__(
-        self, *, constraints: Sequence[Constraint], choices: Sequence[Choice], whole: Sequence[int]
+        self,
+        *,
+        constraints: Sequence[Constraint],
+        choices: Sequence[Choice],
+        whole: Sequence[int],
+        ranges: Sequence[Sequence[float]],
     ) -> None: ...
 
 class Watch:

@@ -80,7 +80,7 @@ def attempt(instance: Instance, timeout: float) -> Run:
 
 def summary(runs: Sequence[Run]) -> str:
     header = ["benchmark", "instances", "solved", "wrong", "refused", "errors", "total s"]
-    header += ["median s", "α,β-CROWN solved", "its median s"]
+    header += ["median s", "CPU tools solved", "their median s", "α,β-CROWN solved", "its median s"]
     names = dict.fromkeys(run.instance.benchmark for run in runs)
     rows = [_row(name, [run for run in runs if run.instance.benchmark == name]) for name in names]
     note = "Times count from the start of the process. Medians are over solved instances."
@@ -91,6 +91,8 @@ def _row(name: str, runs: Sequence[Run]) -> list[object]:
     times = [run.seconds for run in runs if run.solved]
     theirs = [run.instance for run in runs if run.instance.published in _DECIDED]
     their_times = [each.published_seconds for each in theirs if each.published_seconds is not None]
+    on_cpu = [run.instance for run in runs if run.instance.cpu_tool]
+    cpu_times = [each.cpu_seconds for each in on_cpu if each.cpu_seconds is not None]
     return [
         name,
         len(runs),
@@ -100,6 +102,8 @@ def _row(name: str, runs: Sequence[Run]) -> list[object]:
         sum(run.verdict == "error" for run in runs),
         figure(sum(run.seconds for run in runs)),
         figure(median(times) if times else None),
+        len(on_cpu) or figure(None),
+        figure(median(cpu_times) if cpu_times else None),
         len(theirs) if any(run.instance.published for run in runs) else figure(None),
         figure(median(their_times) if their_times else None),
     ]

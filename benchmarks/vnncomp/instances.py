@@ -25,6 +25,9 @@ class Instance:
     published: str
     """α,β-CROWN's answer, if the list gives it."""
     published_seconds: float | None
+    cpu_tool: str
+    """The fastest entrant without a GPU that solved it, if the list names one."""
+    cpu_seconds: float | None
 
     @property
     def onnx(self) -> str:
@@ -70,6 +73,8 @@ def _instance(row: dict[str, str], folder: Path) -> Instance:
         row.get("verdict", "").lower(),
         row.get("abcrown_verdict", "").lower(),
         float(row["abcrown_s"]) if row.get("abcrown_s") else None,
+        row.get("best_cpu_tool", ""),
+        float(row["best_cpu_s"]) if row.get("best_cpu_s") else None,
     )
 
 

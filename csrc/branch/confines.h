@@ -13,7 +13,10 @@ template <class T>
 class Confines {
  public:
   Confines(Restrictions restrictions, int inputs)
-      : whole_(inputs), choices_(std::move(restrictions.choices)), roles_(inputs) {
+      : whole_(inputs),
+        choices_(std::move(restrictions.choices)),
+        roles_(inputs),
+        ranges_(std::move(restrictions.ranges)) {
     for (const Constraint& each : restrictions.constraints) {
       cuts_.push_back({{each.coefficients.begin(), each.coefficients.end()}, each.constant});
     }
@@ -31,6 +34,17 @@ class Confines {
   }
 
   bool is_free() const { return is_free_; }
+
+  // Starts a region's knowledge from the ranges that the caller has proved.
+  void add_proved(const Graph& graph, Knowledge<T>& known) const {
+    auto next = ranges_.begin();
+    for (int node = 0; next != ranges_.end(); next += graph[node++].shape.size()) {
+      for (int at = 0; Interval<double>& range : known.ranges[node]) {
+        narrow(range, {next[at].first, next[at].second});
+        ++at;
+      }
+    }
+  }
 
   // Narrows a box without losing any input that meets the restrictions. Returns whether any is
   // left.
@@ -137,6 +151,7 @@ class Confines {
   std::vector<bool> whole_;
   std::vector<Choice> choices_;
   std::vector<Role> roles_;
+  Choice::Ranges ranges_;
   bool is_free_;
 };
 

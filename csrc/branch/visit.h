@@ -47,6 +47,7 @@ class Visit {
     pass.bound_nodes({0, 1}, 0);
     raise_bounds();
     auto known = std::make_shared<Knowledge<T>>(ranges_in<T>(graph_, state_));
+    confines_.add_proved(graph_, *known);
     find_importance(graph_, state_, nullptr, *known);
     const bool splits_inputs = over_box() && few_vary(known->ranges[0], confines_);
     if (!splits_inputs && !open_clauses(clauses, bounds).empty()) {

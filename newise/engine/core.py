@@ -407,8 +407,8 @@ def _lowered_restrictions(restrictions: Restrictions) -> _core.Restrictions:
         _core.Choice(inputs=inputs.tolist(), alternatives=np.stack(ends, axis=-1).tolist())
         for inputs, *ends in restrictions.choices
     ]
-    whole = restrictions.whole.tolist()
-    return _core.Restrictions(constraints=constraints, choices=choices, whole=whole)
+    whole, ranges = restrictions.whole.tolist(), restrictions.ranges.tolist()
+    return _core.Restrictions(constraints=constraints, choices=choices, whole=whole, ranges=ranges)
 
 
 def _lowered(node: ir.Node, holders: dict[int, _core.Node]) -> _core.Node:

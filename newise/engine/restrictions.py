@@ -27,6 +27,8 @@ class Restrictions:
     bounds: Floats = field(default_factory=lambda: np.empty(0))
     choices: tuple[Alternatives, ...] = ()
     whole: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    ranges: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    """Proved ends of every node's elements, which exclude no point but give a search a start."""
 
     def __bool__(self) -> bool:
         return bool(len(self.bounds) or self.choices or len(self.whole))

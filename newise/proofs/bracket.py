@@ -9,6 +9,7 @@ import numpy as np
 from newise.engine import Engine
 from newise.engine.budget import Budget
 from newise.engine.claims import Claims
+from newise.engine.restrictions import FREE, Restrictions
 from newise.proofs.counterexamples import Counterexample, confirmed
 from newise.proofs.radius import TOLERANCE, quadratic_prover
 
@@ -35,7 +36,8 @@ class Bracket:
         if prover and prover.settles(radius):
             self.proved = radius
         else:
-            self._branch_at(engine, radius, engine.budget)
+            ranges = prover.ranges.get(radius, FREE.ranges) if prover else FREE.ranges
+            self._branch_at(engine, radius, engine.budget, Restrictions(ranges=ranges))
 
     def raise_radius(self, engine: Engine, cap: float) -> None:
         """Branching has a short turn, and then whatever time quadratic bounds cannot use."""
@@ -46,11 +48,14 @@ class Bracket:
             self.proved = prover.largest_in_time(self.proved, ceiling)
         self._branch_upward(engine, cap, engine.budget)
 
-    def _branch_at(self, engine: Engine, radius: float, budget: Budget) -> bool:
+    def _branch_at(
+        self, engine: Engine, radius: float, budget: Budget, known: Restrictions = FREE
+    ) -> bool:
         """Whether this radius was proved in time. A failure may bring a nearer counterexample."""
         claim = self.claim.select(np.arange(1), np.array([radius]))
         # Any one rival breaks the claim, so each is a clause of its own.
-        for progress in engine.branch(claim, np.arange(claim.pairs.shape[1])[np.newaxis], budget):
+        clauses = np.arange(claim.pairs.shape[1])[np.newaxis]
+        for progress in engine.branch(claim, clauses, budget, known):
             if progress.proved:
                 self.proved = radius
                 return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from newise.engine import Bounds, Engine, RadiusSearch, Ranges
 from newise.engine.budget import OutOfTimeError
 from newise.engine.claims import Claims, differences
 from newise.engine.regions import Regions
-from newise.graph.network import Indices
+from newise.graph.network import Floats, Indices
 from newise.options import DEFAULT_EFFORT
 from newise.quadratic.passes import QuadraticPass
 from newise.quadratic.plan import Plan
@@ -70,6 +70,8 @@ class Prover:
     plan: Plan
     claim: Claims
     clauses: Indices
+    ranges: dict[float, Floats] = field(default_factory=dict)
+    """The ends of every node's elements that are proved so far, under the latest radius."""
 
     @staticmethod
     def of(engine: Engine, claim: Claims, clauses: Indices | None = None) -> Prover | None:
@@ -84,9 +86,13 @@ class Prover:
         """`refining` is the time for hidden neurons' own forms, in place of the effort's number."""
         engine, claim = self.engine, self.claim.select(_ONLY, np.array([radius]))
         found = engine.bound(claim.regions, "optimized", claim.pairs, "every_node")
-        lower, upper = found.lower[0], found.upper[0]
-        if not np.isfinite([lower, upper]).all():
+        lower, upper = ends = np.vstack([found.lower, found.upper])
+        if not np.isfinite(ends).all():
             return Trial(False, np.inf)
+        if (earlier := self.ranges.get(radius)) is not None:
+            lower[:], upper[:] = np.fmax(lower, earlier[:, 0]), np.fmin(upper, earlier[:, 1])
+        self.ranges.clear()
+        self.ranges[radius] = ends.T  # The pass narrows them in place.
         known = np.where(np.isfinite(found.margins[0]), found.margins[0], -np.inf)
         with working(engine.budget):
             whole = QuadraticPass(engine.network, self.plan, claim.regions, lower, upper, refining)

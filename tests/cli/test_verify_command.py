@@ -330,9 +330,10 @@ def test_the_runner_takes_a_competitions_list():
 
 
 def test_the_runner_counts_a_contradiction_as_wrong():
-    header = "benchmark,onnx,vnnlib,timeout_s,verdict,abcrown_verdict,abcrown_s\n"
-    status, total, _ = bench(header + "toy,model.onnx,holds.vnnlib,60,sat,sat,7.5\n")
-    assert (status, total[1:4], total[-2:]) == (1, ["1", "0", "1"], ["1", "7.50"])
+    header = "benchmark,onnx,vnnlib,timeout_s,verdict,abcrown_verdict,abcrown_s,"
+    header += "best_cpu_tool,best_cpu_s\n"
+    status, total, _ = bench(header + "toy,model.onnx,holds.vnnlib,60,sat,sat,7.5,nnenum,2\n")
+    assert (status, total[1:4], total[-4:]) == (1, ["1", "0", "1"], ["1", "2.00", "1", "7.50"])
 
 
 def test_the_replay_rejects_a_false_witness():

@@ -4,14 +4,17 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support.random_networks import Layers
+from support.random_networks import Layers, hard_points
 from support.reference_forward import forward
 
+import newise
 from newise.engine import Engine
 from newise.engine.budget import Budget
+from newise.engine.restrictions import FREE, Restrictions
 from newise.graph.builder import Builder
+from newise.proofs.radius import quadratic_prover
 from newise.proofs.solver.attacks import Attack
-from newise.proofs.solver.conditions import clause_margins, outward_boxes
+from newise.proofs.solver.conditions import clause_margins, condition_margins, outward_boxes
 from newise.proofs.verify import decide
 from newise.properties import Case, Condition, Property
 
@@ -103,3 +106,38 @@ def test_the_attack_finds_a_witness_that_must_be_exactly_at_a_corner():
     points = [point for seed in range(8) for _, point, _ in attack.points(seed)]
     assert points
     assert (forward(network, np.array(points))[-1] <= 0).all(axis=1).any()
+
+
+@pytest.mark.parametrize("name", ["shallow", "dense", "curves", "convolutions"])
+def test_ranges_from_a_quadratic_pass_keep_the_planted_point(name):
+    network, unwanted = planted(name, 0, 0.3, depth=1e-3)
+    margins = condition_margins(network, unwanted.cases, outward_boxes(unwanted.cases))
+    engine = Engine(margins.network)
+    prover = quadratic_prover(engine, margins.claims)
+    assert not prover.attempt(np.inf, refining=0).proved
+    known = Restrictions(ranges=prover.ranges[np.inf])
+
+    points = hard_points(margins.network, margins.claims.regions, 0, margins.claims.pairs[0])
+    values = np.hstack(forward(margins.network, points, np.longdouble))
+    assert ((known.ranges[:, 0] <= values) & (values <= known.ranges[:, 1])).all()
+    slices = engine.branch(margins.claims, margins.clauses, Budget(visits=500), known)
+    assert not any(progress.proved for progress in slices)
+
+
+@pytest.mark.sanitize("cpu")
+def test_proved_ranges_shorten_a_search_and_must_fit_the_network():
+    network, unwanted = planted("dense", 0, 0.3, depth=-0.03)
+    margins = condition_margins(network, unwanted.cases, outward_boxes(unwanted.cases))
+    engine = Engine(margins.network)
+    prover = quadratic_prover(engine, margins.claims)
+    prover.attempt(np.inf, refining=0)
+
+    def visits(ranges):
+        known = Restrictions(ranges=ranges)
+        *_, last = engine.branch(margins.claims, margins.clauses, Budget(visits=5000), known)
+        assert last.proved
+        return last.visits
+
+    assert visits(prover.ranges[np.inf]) < visits(FREE.ranges)
+    with pytest.raises(newise.InputError, match="ranges must fit"):
+        visits(prover.ranges[np.inf][1:])

@@ -15,6 +15,7 @@ import numpy as np
 from newise.engine import Engine
 from newise.engine.budget import Budget, OutOfTimeError
 from newise.engine.claims import Claims
+from newise.engine.restrictions import Restrictions
 from newise.engine.settings import Computation
 from newise.errors import InputError
 from newise.graph.network import Floats
@@ -133,7 +134,7 @@ class _Search:
         quadratic_turn = max(_LEAST_WAIT, _WAIT_SHARE * min(budget.seconds_left, 60))
         if budget.visits is not None or has_twins or problem.restrictions or problem.is_relaxed:
             quadratic_turn = math.inf
-        attacking = 0.0
+        attacking, earlier = 0.0, 0
         while budget.allows(self.domains):
             if self._may_attack and attacking <= _ATTACK_SHARE * self._seconds:
                 began = time.monotonic()
@@ -141,12 +142,18 @@ class _Search:
                 attacking += time.monotonic() - began
             elif self._seconds > quadratic_turn:
                 quadratic_turn = math.inf
-                if _quadratics_prove(engine.within(budget.part(self._quadratic_share)), margins):
+                hurried = engine.within(budget.part(self._quadratic_share))
+                proved, ranges = _try_quadratics(hurried, margins)
+                if proved:
                     yield "unsat"
+                if ranges is not None:  # Narrower ranges are worth more than the few splits so far.
+                    known, earlier = Restrictions(ranges=ranges), self.domains
+                    del slices  # Two trees would not fit the memory limit.
+                    slices = engine.branch(margins.claims, margins.clauses, budget, known)
             elif (progress := next(slices, None)) is None:
                 break
             else:
-                self.domains = progress.visits
+                self.domains = earlier + progress.visits
                 if progress.points:
                     points = attack.repaired(np.array(progress.points))
                     self._try(zip(progress.regions, points, [-1.0] * len(points), strict=True))
@@ -170,12 +177,13 @@ class _Search:
                 return
 
 
-def _quadratics_prove(engine: Engine, margins: Margins) -> bool:
-    """Whether every clause of every case is ruled out."""
+def _try_quadratics(engine: Engine, margins: Margins) -> tuple[bool, Floats | None]:
+    """Whether every clause of every case is ruled out; if not, a sole case's proved ranges."""
     for row, clauses in enumerate(margins.clauses):
         case = margins.claims.select(np.array([row]))
         real = Claims(case.regions, case.pairs[:, clauses >= 0])
         prover = quadratic_prover(engine, real, clauses[clauses >= 0])
-        if not (prover and prover.settles(float(case.regions.radii[0]))):
-            return False
-    return True
+        radius = float(case.regions.radii[0])
+        if not (prover and prover.settles(radius)):
+            return False, prover.ranges.get(radius) if prover and len(margins.claims) == 1 else None
+    return True, None
