@@ -72,8 +72,9 @@ class Visit {
   Outcome<T> refine(const Domain<T>& domain) {
     const Goal& goal = *domain.goal;
     DomainPass pass(model_, worker_, tiles_, query_, confines_, domain);
-    // Where a full visit is dear, each half of a split gets a light one first.
-    const double cost = goal.splits_inputs ? 1 : cost_of_full_visit(*domain.known);
+    // Where a full visit is dear, each half of a split gets a light one first. That leaves more
+    // domains with no neuron to split, and a ball has no inputs to split then.
+    const double cost = goal.splits_inputs || !over_box() ? 1 : cost_of_full_visit(*domain.known);
     const bool is_light = cost > kDear && domain.narrowing.narrows();
     if (!pass.bound_nodes(goal.splits_inputs ? 0 : hidden_steps(), is_light)) return {};
     Outcome<T> outcome;
@@ -85,7 +86,7 @@ class Visit {
     const auto known = std::make_shared<Knowledge<T>>(pass.knowledge());
     const BoundedMargin<T>& best = learn(margins, *known);
     // No split removes a tie, and nothing clearer is to be found here.
-    outcome.gave_up = outcome.candidate.lead >= 0 && known->deficit < kTie;
+    outcome.gave_up = !is_light && outcome.candidate.lead >= 0 && known->deficit < kTie;
     if (outcome.gave_up) return outcome;
     const double priority =
         larger(outcome.candidate.lead + kDeficitPriority * known->deficit, -kHuge<double>);
@@ -96,23 +97,14 @@ class Visit {
     const bool is_first = !std::isfinite(domain.known->deficit);
     const bool is_gaining = known->deficit < kWorthRepeating * domain.known->deficit &&
                             (is_first || !goal.splits_inputs);
-    if ((is_light || is_gaining) && known->pacing.wants_full(known->deficit, cost)) {
-      outcome.domains.push_back({domain.goal, known, {}, priority});
+    const bool may_repeat = is_light || is_gaining;
+    const bool repeats = may_repeat && known->pacing.wants_full(known->deficit, cost);
+    const Split split = repeats ? Split{} : choose_split(goal, *known, best, pass.blame());
+    if (split.node < 0) {
+      if (may_repeat) outcome.domains.push_back({domain.goal, known, {}, priority});
+      outcome.gave_up = !may_repeat;
       return outcome;
     }
-    Split split;
-    if (std::isfinite(known->deficit)) {
-      const Box& box = known->ranges[0];
-      if (over_box()) split = choose_input(box, pass.blame(), best.cut, confines_);
-      if (!goal.splits_inputs && !closes_gaps(box, split, best.cut, best.loss, confines_)) {
-        const Split neuron = choose_neuron(graph_, goal, *known, best.traces, best.loss);
-        if (neuron.node >= 0) split = neuron;
-      }
-    } else if (goal.splits_inputs && *state_.undefined) {
-      split = choose_near_pole(known->ranges[0], (*goal.root_ranges)[0]);
-    }
-    outcome.gave_up = split.node < 0;
-    if (outcome.gave_up) return outcome;
     const Interval<double> halves[] = {{-kInfinity<double>, split.at},
                                        {split.at, kInfinity<double>}};
     for (const Interval<double> half : halves) {
@@ -143,6 +135,19 @@ class Visit {
   static constexpr double kTie = 1e-5;
 
   bool over_box() const { return query_.regions.norm == Norm::kInfinity; }
+
+  Split choose_split(const Goal& goal, const Knowledge<T>& known, const BoundedMargin<T>& best,
+                     const std::vector<double>& blame) const {
+    const Box& box = known.ranges[0];
+    if (!std::isfinite(known.deficit)) {
+      const bool is_near_pole = goal.splits_inputs && *state_.undefined;
+      return is_near_pole ? choose_near_pole(box, (*goal.root_ranges)[0]) : Split{};
+    }
+    const Split input = over_box() ? choose_input(box, blame, best.cut, confines_) : Split{};
+    if (goal.splits_inputs || closes_gaps(box, input, best.cut, best.loss, confines_)) return input;
+    const Split neuron = choose_neuron(graph_, goal, known, best.traces, best.loss);
+    return neuron.node >= 0 ? neuron : input;
+  }
 
   // Where there are corners, a split gains more than these steps do.
   int hidden_steps() const { return graph_.is_classic() && !graph_.is_smooth() ? 0 : kHiddenSteps; }

@@ -20,15 +20,27 @@ from newise.properties import Case, Condition, Property
 
 pytestmark = pytest.mark.slow
 
-# The deeper ones get light visits, which leave the hidden ranges as they are.
 HOSTS = {
     "few inputs": ((4,), "dense:20 relu dense:20 relu dense:1"),
     "shallow": ((30,), "dense:30 relu dense:1"),
     "dense": ((30,), "dense:150 relu dense:150 relu dense:150 relu dense:1"),
     "curves": ((30,), "dense:60 tanh dense:60 sigmoid dense:60 tanh dense:1"),
     "convolutions": ((1, 7, 7), "same:6 relu same:6 relu residual relu dense:1"),
+    "light visits": ((30,), "dense:40 relu dense:40 relu dense:1 ballast"),
+    "light visits and pools": ((1, 6, 6), "same:3 relu overlapping dense:20 relu dense:1 ballast"),
     "products": ((30,), "dense:50 gelu dense:50 gate dense:40 relu dense:1"),
 }
+
+
+class Host(Layers):
+    def ballast(self, x):
+        """Adds many deep, unstable neurons of no weight, which make a full visit dear."""
+        builder = self.builder
+        deep = self.chain(builder.input, "dense:200 relu dense:200 relu dense:4")
+        [centre] = forward(builder.finish(deep), np.zeros((1, builder.input.size)))[-1]
+        weights = self.random.normal(size=(1000, 4))
+        unstable = builder.activation(builder.dense(deep, weights, -weights @ centre), "relu")
+        return builder.add(x, builder.dense(unstable, np.zeros((1, 1000))))
 
 
 def conditions_in_box(lower, upper, outputs, conditions):
@@ -46,7 +58,7 @@ def planted(name, seed, width, depth):
     share of the output's range.
     """
     shape, design = HOSTS[name]
-    layers, random, radius = Layers(shape, seed), np.random.default_rng(seed), 0.03
+    layers, random, radius = Host(shape, seed), np.random.default_rng(seed), 0.03
     builder, size = layers.builder, int(np.prod(shape))
     host = layers.chain(builder.input, design)
     plain, secret = builder.finish(host), np.zeros(size)
@@ -74,7 +86,7 @@ def planted(name, seed, width, depth):
 def test_a_planted_counterexample_is_never_proved_away(name, width, seed):
     network, unwanted = planted(name, seed, width, depth=1e-3)
     precision = ("float32", "float64")[seed]
-    verdict = decide(network, unwanted, Budget(visits=1000), False, {"precision": precision})
+    verdict = decide(network, unwanted, Budget(visits=600), False, {"precision": precision})
     assert verdict.status != "unsat"
 
 

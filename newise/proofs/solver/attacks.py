@@ -21,6 +21,7 @@ _SETTLED = 7  # samples, in whose own boxes an attack goes on
 _FINALISTS = 3
 _NEARLY_LOST = 1e-3  # A tie can count, and only a replay can tell.
 _REDRAWN = 0.3  # of the best point's coordinates, for each attempt that goes on from it
+_LEAD_SEEDS = 16  # after which that point is dropped, in case it leads nowhere
 
 
 class _Lead(NamedTuple):
@@ -49,6 +50,8 @@ class Attack:
         """
         random, claims = np.random.default_rng(seed), self.claims
         is_box = bool(np.isinf(claims.regions.radii).all()) and not self.restrictions
+        if seed % _LEAD_SEEDS == 0:
+            self._lead = None
         lead = self._lead if seed % 2 else None
         rows = np.array([lead.row]) if lead else random.permutation(len(claims))[:_MOST_REGIONS]
         values = sum(node.size for node in self.engine.network.nodes)
