@@ -149,8 +149,10 @@ class Visit {
     return neuron.node >= 0 ? neuron : input;
   }
 
-  // Where there are corners, a split gains more than these steps do.
-  int hidden_steps() const { return graph_.is_classic() && !graph_.is_smooth() ? 0 : kHiddenSteps; }
+  // Where there are corners, a split of a box gains more than these steps do.
+  int hidden_steps() const {
+    return over_box() && graph_.is_classic() && !graph_.is_smooth() ? 0 : kHiddenSteps;
+  }
 
   // In light visits, by their multiplications. Each step is a walk each way.
   double cost_of_full_visit(const Knowledge<T>& known) const {
