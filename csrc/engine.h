@@ -65,7 +65,9 @@ struct Effort {
   int margin_steps = 0;
   // Margins need no further steps once they keep this share of their value at the centre.
   double enough = 0;
-  double settled = 0;  // Nor do they once a step changes their losses by less than this share.
+  // Nor do they once a step changes their losses by less than this share. At zero, no row skips a
+  // step for gaining little.
+  double settled = 0;
   // The margins' lines, [count, elements of sites, margins]. They are written after the steps,
   // and read before them if `resume` is set.
   std::optional<Reals> positions{};

@@ -51,10 +51,11 @@ class GroupSearch {
   static constexpr double kSettled = 4e-4, kSettledSketch = 4e-3;
 
   void finish(std::span<RadiusSearch* const> searches) {
-    query_.effort.settled = query_.effort.sketch ? kSettledSketch : kSettled;
     while (!std::ranges::all_of(searches, &RadiusSearch::done)) {
       Team::checkpoint();  // A short pass does not read the clock.
       std::ranges::transform(searches, radii_.begin(), &RadiusSearch::radius);
+      const bool is_delicate = std::ranges::any_of(searches, &RadiusSearch::is_delicate);
+      query_.effort.settled = query_.effort.sketch ? kSettledSketch : is_delicate ? 0 : kSettled;
       // The number of passes is unknown, so each counts for half of what is left.
       const double share = query_.effort.sketch ? 0 : share_ /= 2;
       Pass pass(model_, worker_.device, *worker_.state, query_, tiles_);

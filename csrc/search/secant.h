@@ -36,6 +36,10 @@ class RadiusSearch {
   // Where the probes say that a margin is just used up, if they have come near that.
   std::optional<double> root() const;
 
+  // Whether a little of the loss matters to the answer: the tolerance is fine, or curves saturate
+  // so that the loss barely grows with the radius.
+  bool is_delicate() const { return tolerance_ < 2e-3 || slope.value_or(1) < 0.8; }
+
   double radius, cap;
   bool done;
   std::optional<double> proved;

@@ -110,6 +110,9 @@ class Pass {
 
   bool optimizes() const { return traits_of(query_.method).optimizes; }
 
+  // On a GPU a step's gain would be a whole group's, so one input would decide for another.
+  bool skips_steps() const { return Device::kHostMemory && query_.effort.settled > 0; }
+
   bool keeps_best() const { return optimizes() || !graph_.is_classic(); }
 
   bool over_box() const { return query_.regions.norm == Norm::kInfinity; }
@@ -321,7 +324,8 @@ class Pass {
       if (is_result) {
         lines.improve(lines.rate_of(step));
       } else {
-        if (graph_.is_smooth() && !lines.has_gained(step + 1 < steps ? 0 : kWorthALastStep)) return;
+        const double least = step + 1 < steps ? 0 : kWorthALastStep;
+        if (skips_steps() && graph_.is_smooth() && !lines.has_gained(least)) return;
         lines.improve(step == 0 ? T(kFirstRate) : lines.rate_of(step + 2));
       }
       walk(lines);
@@ -371,7 +375,7 @@ class Pass {
     for (int step = 0; step < effort.margin_steps && lines.can_improve(); ++step) {
       tile.device().download(kept_shares.data(), 0, shares.get(), 0, kept_shares.size(), 1);
       if (std::ranges::min(kept_shares) > effort.enough) break;
-      if (effort.settled > 0 && !lines.has_gained(effort.settled)) break;
+      if (skips_steps() && !lines.has_gained(effort.settled)) break;
       lines.improve(lines.rate_of(effort.resume ? step + kResumedStep : step));
       walk(lines, true);
     }

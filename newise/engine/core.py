@@ -97,7 +97,7 @@ class Engine:
         # A sketch saves only the hidden rows, counted here in rows through the whole network.
         # On a GPU a dense layer is a single tile, which leaves nothing to sample.
         self.sketches_pay = self._core.hidden_work > 250 and not self.on_gpu
-        self.is_tiny = self._core.pass_products < 5e5  # A pass then costs less than calling it.
+        self.is_tiny = self._core.pass_products < 1e6  # A pass then costs less than calling it.
 
     def on_cpu(self) -> Engine:
         return self.for_network(self.network)

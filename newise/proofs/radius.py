@@ -133,14 +133,14 @@ def _optimized_searches(
     if _has_closed_form(engine, claims):
         wanted, caps = np.array([(known.proved or 0, known.cap) for known in rough]).T
         closed = _closed_radii(engine, claims, wanted, caps)
-    searches = []
+    searches, tolerance = [], TOLERANCE if engine.is_tiny else _OPTIMIZED_TOLERANCE
     for known, radius in zip(rough, closed.tolist(), strict=True):
         if radius:  # Lines then need only fail once, a little above it.
-            above = (1 + _OPTIMIZED_TOLERANCE / 2) * radius
-            search = RadiusSearch.above(radius, above, known.cap, _OPTIMIZED_TOLERANCE)
+            above = (1 + tolerance / 2) * radius
+            search = RadiusSearch.above(radius, above, known.cap, tolerance)
         else:
             likely = _USUAL_GAIN * (known.root() or known.proved or start)
-            search = RadiusSearch(likely, known.cap, _OPTIMIZED_TOLERANCE, known.proved)
+            search = RadiusSearch(likely, known.cap, tolerance, known.proved)
             search.aim, search.slope = _OPTIMIZED_AIM * _surprise(known), known.slope
         searches.append(search)
     return _finish(engine, claims, "optimized", searches)
