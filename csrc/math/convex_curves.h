@@ -1,4 +1,5 @@
 // The convex activations; CurveShape says what each promises.
+// docs/internals/curves.md counts the roundings in ELU and softplus.
 #pragma once
 
 #include "math/curve_shape.h"

@@ -47,6 +47,7 @@ struct Sample {
 };
 
 // `at` gives f' within this many roundoffs of itself, plus kSlopeFloor.
+// docs/internals/curves.md derives 11 for slopes and 7 for values. A new curve needs its own rows.
 inline constexpr int kCurveError = 24;
 
 inline constexpr int kBendingError = 1024;

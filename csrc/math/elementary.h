@@ -1,5 +1,7 @@
 // exp, log, arctan and erf on lanes. They are plain Taylor series after range reduction, so that
 // the truncation error is known and every device computes the same function.
+// docs/internals/curves.md derives the errors of exp_of_negative, log_of_one_plus and
+// arctan_of_positive, one operation at a time.
 #pragma once
 
 #include "math/rounding.h"
@@ -59,8 +61,8 @@ NEWISE_INLINE V nearest_whole(V x) {
   return (x + kRounder<V>)-kRounder<V>;
 }
 
-// exp(-x) for x >= 0, with relative error under 6 roundoffs. Beyond the cut-off the result stays at
-// exp(-cut-off), which is below 2^13 kTiny.
+// exp(-x) for x >= 0, with relative error under 6 roundoffs up to the cut-off. Beyond it the result
+// stays at exp(-cut-off), which is below 2^13 kTiny.
 template <class V>
 NEWISE_INLINE V exp_of_negative(V x) {
   using T = Scalar<V>;
@@ -114,7 +116,7 @@ NEWISE_INLINE V arctan_of_positive(V x) {
       (steep ? -one : (middling ? x - one : x)) / (steep ? x : (middling ? x + one : one));
   const V base =
       steep ? splat<V>(1.5707963267948966) : (middling ? splat<V>(0.7853981633974483) : V{});
-  // The series alternates and |rest| < 0.415: the first omitted term is a twentieth of a roundoff.
+  // The series alternates and |rest| < 0.415: the first omitted term is under 0.05 roundoffs.
   return base + rest * polynomial<OddReciprocals, (kSingle<V> ? 9 : 20)>(-rest * rest);
 }
 

@@ -1,4 +1,5 @@
 // The S-shaped activations; CurveShape::kIncreasingS says what each promises.
+// docs/internals/curves.md counts the roundings in each `at`.
 #pragma once
 
 #include "math/curve_shape.h"
