@@ -37,12 +37,14 @@ pybind11_add_module(_core NO_EXTRAS
   csrc/cpu/dispatch.cpp
   csrc/graph/graph.cpp
   csrc/graph/validate.cpp
+  csrc/journal_bindings.cpp
   csrc/quadratic/bindings.cpp
   csrc/search/secant.cpp
   csrc/walk/team.cpp)
 target_link_libraries(_core PRIVATE settings Threads::Threads)
 # The bindings do no arithmetic, and are slow to optimise.
-set_source_files_properties(csrc/bindings.cpp csrc/quadratic/bindings.cpp PROPERTIES
+set_source_files_properties(csrc/bindings.cpp csrc/journal_bindings.cpp
+  csrc/quadratic/bindings.cpp PROPERTIES
   COMPILE_OPTIONS $<IF:$<BOOL:${NEWISE_SANITIZE}>,-O0,-O1>)
 
 # Add instruction sets from the oldest to the newest. Where objects share an inline function the

@@ -89,6 +89,12 @@ Query query_of(const Engine& engine, const RegionArrays& arrays, Method method,
   return {regions, method, Ranges::kNone, static_cast<int>(pairs.shape(1)), pairs.data()};
 }
 
+void observe(const Engine& engine, Query& query, Page* page) {
+  require(!page || (query.regions.count == 1 && !engine.reads_device_memory()),
+          "a page is for one region, on the CPU");
+  query.page = page;
+}
+
 // An array that the core reads and writes in place.
 Reals in_place(const Engine& engine, py::array& array, std::initializer_list<py::ssize_t> shape) {
   return with_precision(engine.precision(), [&]<class T>(T) -> Reals {
@@ -115,11 +121,12 @@ void attack(Engine& engine, RegionArrays regions, const Array<int>& pairs, Pursu
 
 AnswerArrays bound(Engine& engine, const RegionArrays& regions, Method method,
                    const Array<int>& pairs, Ranges ranges, Effort effort,
-                   std::optional<py::array> positions, const Resources& resources) {
+                   std::optional<py::array> positions, const Resources& resources, Page* page) {
   const Graph& graph = engine.graph();
   const py::ssize_t count = regions.radii.size(), outputs = graph[graph.output()].shape.size();
   Query query = query_of(engine, regions, method, pairs);
   query.ranges = ranges;
+  observe(engine, query, page);
   query.effort = effort;
   require(positions || !effort.resume, "there are no positions to resume from");
   if (positions) {
@@ -197,14 +204,16 @@ void check_restrictions(const Restrictions& restrictions, const Graph& graph, No
 
 OwnedTree tree(const py::object& self, const RegionArrays& regions, const Array<int>& pairs,
                const Array<int>& clauses, const Restrictions& restrictions,
-               const Resources& resources) {
+               const Resources& resources, Page* page) {
   Engine& engine = self.cast<Engine&>();
   check_restrictions(restrictions, engine.graph(), regions.norm);
-  const Query query = query_of(engine, regions, Method::kOptimized, pairs);
+  Query query = query_of(engine, regions, Method::kOptimized, pairs);
+  observe(engine, query, page);
   require(has_shape(clauses, {query.regions.count, query.margins}),
           "clauses must be [count, margins]");
-  return {py::make_tuple(self, regions.centres, regions.radii, regions.limits, pairs, clauses),
-          engine.tree(query, clauses.data(), restrictions, resources)};
+  return {
+      py::make_tuple(self, regions.centres, regions.radii, regions.limits, pairs, clauses, page),
+      engine.tree(query, clauses.data(), restrictions, resources)};
 }
 
 Progress advance(OwnedTree& owned, double seconds, std::optional<std::size_t> visits) {
@@ -473,13 +482,13 @@ void bind_engine(py::module_& module) {
                              [](const Engine& engine) { return engine.graph().site_elements(); })
       .def_property_readonly("pass_products", &Engine::pass_products)
       .def("bound", &bound, py::kw_only(), "regions"_a, "method"_a, "pairs"_a, "ranges"_a,
-           "effort"_a, "positions"_a, "resources"_a)
+           "effort"_a, "positions"_a, "resources"_a, "page"_a = py::none())
       .def("search", &search, py::kw_only(), "regions"_a, "method"_a, "pairs"_a, "effort"_a,
            "searches"_a, "resources"_a)
       .def("attack", &attack, py::kw_only(), "regions"_a, "pairs"_a, "pursuit"_a, "offsets"_a,
            "norms"_a, "resources"_a)
       .def("tree", &tree, py::kw_only(), "regions"_a, "pairs"_a, "clauses"_a,
-           "restrictions"_a = Restrictions{}, "resources"_a)
+           "restrictions"_a = Restrictions{}, "resources"_a, "page"_a = py::none())
       .def("forms", &forms, py::kw_only(), "regions"_a, "method"_a, "effort"_a, "resources"_a)
       .def("evaluate", &evaluate, py::kw_only(), "points"_a, "readings"_a, "gradient"_a,
            "resources"_a)
@@ -494,7 +503,8 @@ void bind_engine(py::module_& module) {
 
 }  // namespace
 
-void bind_sites(py::module_& module);  // in quadratic/bindings.cpp
+void bind_journal(py::module_& module);  // in journal_bindings.cpp
+void bind_sites(py::module_& module);    // in quadratic/bindings.cpp
 
 }  // namespace newise
 
@@ -505,6 +515,7 @@ PYBIND11_MODULE(_core, module) {
   newise::bind_graph(module);
   newise::bind_results(module);
   newise::bind_search(module);
+  newise::bind_journal(module);
   newise::bind_engine(module);
   newise::bind_sites(module);
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "journal.h"
 #include "search/secant.h"
 #include "watch.h"
 
@@ -90,6 +91,7 @@ struct Query {
   int margins = 0;
   const int* pairs = nullptr;  // [count, margins, 2]: bound output[first] - output[second]
   Effort effort{};
+  Page* page = nullptr;  // gets the choices that are made, for one region on the CPU
 };
 
 // Arrays that the caller owns.

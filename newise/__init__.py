@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from newise.adversarial.quality import attack_quality
     from newise.audit.auditing import fairness
     from newise.audit.report import Audit
+    from newise.certificates.writing import NoProofError, write_proof
+    from newise.checker import BadFileError, RejectedError, check
     from newise.errors import InputError
     from newise.formats import load
     from newise.formats.inputs import load_inputs
@@ -42,6 +44,7 @@ __path__ = extend_path(__path__, __name__)
 __version__ = "0.2.0"
 __all__ = [
     "Audit",
+    "BadFileError",
     "Case",
     "Claim",
     "Conclusion",
@@ -52,8 +55,10 @@ __all__ = [
     "InputError",
     "LayerBounds",
     "Network",
+    "NoProofError",
     "Profile",
     "Property",
+    "RejectedError",
     "Result",
     "Verdict",
     "Witness",
@@ -62,6 +67,7 @@ __all__ = [
     "bounds",
     "carlini_wagner",
     "certify",
+    "check",
     "coverage",
     "extremes",
     "fairness",
@@ -79,11 +85,13 @@ __all__ = [
     "save_property",
     "variables",
     "verify",
+    "write_proof",
 ]
 
 # Names load on first use, so that `newise --help` does not wait for NumPy.
 _MODULES = {
     "Audit": "audit.report",
+    "BadFileError": "checker",
     "Case": "properties",
     "Claim": "properties.arrays",
     "Conclusion": "proofs.proving",
@@ -94,8 +102,10 @@ _MODULES = {
     "InputError": "errors",
     "LayerBounds": "results",
     "Network": "graph.network",
+    "NoProofError": "certificates.writing",
     "Profile": "neurons",
     "Property": "properties",
+    "RejectedError": "checker",
     "Result": "results",
     "Verdict": "proofs.verify",
     "Witness": "proofs.solver.witnesses",
@@ -104,6 +114,7 @@ _MODULES = {
     "bounds": "proofs.bounds",
     "carlini_wagner": "adversarial.fixed_budget",
     "certify": "proofs.certify",
+    "check": "checker",
     "coverage": "neurons",
     "extremes": "proofs.ranges",
     "fairness": "audit.auditing",
@@ -121,6 +132,7 @@ _MODULES = {
     "save_property": "formats.vnnlib.writing",
     "variables": "properties.variables",
     "verify": "proofs.verify",
+    "write_proof": "certificates.writing",
 }
 
 if not TYPE_CHECKING:

@@ -154,6 +154,24 @@ class RadiusSearch:
     @property
     def guess(self) -> float | None: ...
 
+class Entry:
+    kind: str
+    node: int
+    rows: NDArray[Any]
+    neurons: NDArray[Any]
+    slopes: NDArray[Any]
+    multipliers: NDArray[Any]
+    multiples: NDArray[Any]
+
+class Page:
+    entries: list[Entry]
+    children: list[Page]
+    clause: int
+    split_node: int
+    split_element: int
+    split_at: float
+    bytes: int
+
 class Engine:
     @property
     def hidden_work(self) -> float: ...
@@ -171,6 +189,7 @@ class Engine:
         effort: Effort,
         positions: NDArray[Any] | None,
         resources: Resources,
+        page: Page | None = None,
     ) -> Answer: ...
     def search(
         self,
@@ -200,6 +219,7 @@ class Engine:
         clauses: Indices,
         restrictions: Restrictions,
         resources: Resources,
+        page: Page | None = None,
     ) -> Tree: ...
     def forms(
         self, *, regions: Regions, method: Method, effort: Effort, resources: Resources

@@ -110,10 +110,12 @@ struct AddCut {
   const T* cut;
   T constant;
   T* totals;
+  T* multiples;  // gets those that were chosen, unless it is null
 
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
     const V multiple = best_multiple<V>(lanes);
+    if (multiples) store(multiples + lanes.column, multiple);
     Sum<V> sizes;
     for_each<V>(lanes, [&](std::size_t own, V coefficient, T slope, T low, T high) NEWISE_LAMBDA {
       const V sum = coefficient + multiple * slope;

@@ -9,6 +9,7 @@
 
 #include "branch/pacing.h"
 #include "graph/graph.h"
+#include "journal.h"
 #include "math/rounding.h"
 
 namespace newise {
@@ -83,6 +84,7 @@ struct Domain {
   std::shared_ptr<const Knowledge<T>> known;
   Narrowing narrowing;
   double priority = 0;
+  Page* page = nullptr;  // for its visit, if there is a journal
 
   Interval<double> range(int node, int element) const {
     Interval<double> range = known->ranges[node][element];

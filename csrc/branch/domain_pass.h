@@ -104,24 +104,31 @@ class DomainPass {
     tiles_(static_cast<int>(selections.size()), [&](int index, Tile<Device, T>& tile) {
       const Selection& selection = selections[index];
       tile.begin(state_, selection.size());
+      BestWalks best(query_.page, tile, selection.size());
+      const auto walk = [&](auto& lines) {
+        bound_selection(tile, node, selection, lines);
+        best.consider(lines, lines.multiples);
+      };
       const auto first_walk = [&](auto& lines) {
         if (wants_blame) {
           lines.watch = [&](Block<T> block) {
             blames[index] = blame_for(node, selection, block, tile.grid().columns());
           };
         }
-        bound_selection(tile, node, selection, lines);
+        walk(lines);
       };
       if (steps == 0) {
-        UnderCuts<Device, T, SharedLines<Device, T>> lines(tile, cuts_);
-        return first_walk(lines);
+        UnderCuts<Device, T, SharedLines<Device, T>> lines(tile, cuts_, query_.page);
+        first_walk(lines);
+      } else {
+        UnderCuts<Device, T, OwnLines<Device, T>> lines(tile, cuts_, query_.page);
+        first_walk(lines);
+        for (int step = 0; step < steps && lines.can_improve(); ++step) {
+          lines.improve(lines.rate_of(step));
+          walk(lines);
+        }
       }
-      UnderCuts<Device, T, OwnLines<Device, T>> lines(tile, cuts_);
-      first_walk(lines);
-      for (int step = 0; step < steps && lines.can_improve(); ++step) {
-        lines.improve(lines.rate_of(step));
-        bound_selection(tile, node, selection, lines);
-      }
+      best.write(node, [&](int row) { return selection.rows[row].number(); });
     });
     for (const std::vector<double>& blame : blames) {
       for (std::size_t at = 0; at < blame.size(); ++at) blame_[at] += blame[at];

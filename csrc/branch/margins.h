@@ -13,6 +13,7 @@ struct BoundedMargin {
   double loss = 0;  // the part that its row gave up at the input
   Cut<T> cut;       // without coefficients if no finite bound was found
   std::vector<Trace> traces;
+  Entry choices;  // of the best row, if they are wanted
 };
 
 // A point of the region, and how far the clause's largest margin is below zero there.
@@ -40,11 +41,12 @@ template <class Device, class T>
 class MarginTile {
  public:
   MarginTile(Tile<Device, T>& tile, const Goal& goal, Span margins,
-             std::span<const LocalCut<T>> constraints)
+             std::span<const LocalCut<T>> constraints, bool keeps_choices)
       : tile_(tile),
         graph_(tile.model().graph()),
         goal_(goal),
         margins_(margins),
+        keeps_choices_(keeps_choices),
         rows_(tile.grid().rows),
         lines_(tile, goal, constraints),
         bounds_(rows_),
@@ -132,6 +134,7 @@ class MarginTile {
       BoundedMargin<T>& best = found[margin(chosen)];
       if (!(bounds_[chosen] > best.bound && std::isfinite(bounds_[chosen]))) continue;
       best.bound = bounds_[chosen];
+      if (keeps_choices_) best.choices = lines_.choices(chosen, pairs_[2 * chosen]);
       if (best.bound > 0) return true;
       if (!lines_.at_input()) continue;
       best.loss = lines_.loss(chosen);
@@ -153,6 +156,7 @@ class MarginTile {
   const Graph& graph_;
   const Goal& goal_;
   Span margins_;
+  bool keeps_choices_;
   int rows_;
   MarginLines<Device, T> lines_;
   std::vector<int> pairs_;

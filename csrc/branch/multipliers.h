@@ -3,6 +3,7 @@
 #pragma once
 
 #include "branch/narrowing.h"
+#include "walk/notes.h"
 
 namespace newise {
 
@@ -126,6 +127,18 @@ class MarginLines : public OwnLines<Device, T> {
   Held& at_input() { return this->at_input_; }
   T before_input(int row) const { return before_input_[row]; }
   T loss(int row) const { return absolute(tile_.totals()[row] - before_input_[row]); }
+
+  // After a walk, as an entry with this one row.
+  Entry choices(int row, int name) const {
+    Entry entry{Entry::Kind::kCuts, -1, {name}};
+    for_met_neurons(tile_, [&](int node, int neuron, int slot) {
+      entry.neurons.push_back(neuron);
+      entry.slopes.push_back(tile_.kept(node, kSlopes)[slot * rows() + row]);
+      if (goal_.splits_inputs) return;
+      entry.multipliers.push_back(tile_.kept(node, kMultipliers)[slot * rows() + row]);
+    });
+    return entry;
+  }
 
   std::vector<Trace> traces(int row) {
     std::vector<Trace> traces(graph().site_elements());

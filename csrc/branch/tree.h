@@ -111,7 +111,9 @@ class DomainTree final : public Tree {
         team.share(thread, count, [&](int tile, int on) { body(tile, workers_[on]->tile); });
       };
       const int region = region_of(index);
-      Visit visit(model_, *workers_[thread], tiles, query_of(region), confines_);
+      Query query = query_of(region);
+      if (std::size_t(index) < domains.size()) query.page = domains[index].page;
+      Visit visit(model_, *workers_[thread], tiles, query, confines_);
       outcomes[index] = std::size_t(index) < domains.size()
                             ? visit.refine(domains[index])
                             : visit.open(region, clauses_ + std::size_t(region) * query_.margins);

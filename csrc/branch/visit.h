@@ -64,7 +64,8 @@ class Visit {
     for (const Span clause : open_clauses(clauses, bounds)) {
       const std::vector<int> pairs(query_.pairs + 2 * clause.begin, query_.pairs + 2 * clause.end);
       const auto goal = std::make_shared<Goal>(Goal{region, pairs, splits_inputs, ranges});
-      outcome.domains.push_back({goal, known, {}, kInfinity<double>});
+      outcome.domains.push_back(
+          {goal, known, {}, kInfinity<double>, next_page(clauses[clause.begin])});
     }
     return outcome;
   }
@@ -81,7 +82,11 @@ class Visit {
     const int steps = is_light ? kLightSteps : kMarginSteps;
     std::vector<BoundedMargin<T>> margins =
         bound_margins(domain, steps, pass.constraints(), outcome.candidate);
-    if (any_proved(margins)) return {};
+    for (const BoundedMargin<T>& margin : margins) {
+      if (!(margin.bound > 0)) continue;
+      if (query_.page) query_.page->add(margin.choices);
+      return {};
+    }
 
     const auto known = std::make_shared<Knowledge<T>>(pass.knowledge());
     const BoundedMargin<T>& best = learn(margins, *known);
@@ -101,14 +106,18 @@ class Visit {
     const bool repeats = may_repeat && known->pacing.wants_full(known->deficit, cost);
     const Split split = repeats ? Split{} : choose_split(goal, *known, best, pass.blame());
     if (split.node < 0) {
-      if (may_repeat) outcome.domains.push_back({domain.goal, known, {}, priority});
+      if (may_repeat) outcome.domains.push_back({domain.goal, known, {}, priority, next_page()});
       outcome.gave_up = !may_repeat;
       return outcome;
+    }
+    if (Page* page = query_.page) {
+      page->split_node = split.node, page->split_element = split.element, page->split_at = split.at;
     }
     const Interval<double> halves[] = {{-kInfinity<double>, split.at},
                                        {split.at, kInfinity<double>}};
     for (const Interval<double> half : halves) {
-      outcome.domains.push_back({domain.goal, known, {split.node, split.element, half}, priority});
+      outcome.domains.push_back(
+          {domain.goal, known, {split.node, split.element, half}, priority, next_page()});
     }
     return outcome;
   }
@@ -135,6 +144,10 @@ class Visit {
   static constexpr double kTie = 1e-5;
 
   bool over_box() const { return query_.regions.norm == Norm::kInfinity; }
+
+  Page* next_page(int clause = -1) const {
+    return query_.page ? query_.page->add_child(clause) : nullptr;
+  }
 
   Split choose_split(const Goal& goal, const Knowledge<T>& known, const BoundedMargin<T>& best,
                      const std::vector<double>& blame) const {
@@ -196,7 +209,7 @@ class Visit {
     for (int first = 0; first < goal.margins(); first += each) {
       const Span span = Span{first, first + each}.within({0, goal.margins()});
       worker_.tile.begin(state_, span.size());
-      MarginTile tile(worker_.tile, goal, span, constraints);
+      MarginTile tile(worker_.tile, goal, span, constraints, query_.page);
       tile.bound(steps, domain.known->traces, found);
       if (any_proved(found)) break;
       tile.try_worst_inputs(candidate, confines_);
@@ -223,7 +236,9 @@ class Visit {
     for (int at : ranked) {
       margins[at].traces.resize(graph_.site_elements());
       known.traces[at] = margins[at].traces;
-      if (!margins[at].cut.coefficients.empty()) known.cuts.push_back(margins[at].cut);
+      if (margins[at].cut.coefficients.empty()) continue;
+      known.cuts.push_back(margins[at].cut);
+      if (query_.page) query_.page->add(margins[at].choices);
     }
     const BoundedMargin<T>& best = margins[ranked[0]];
     known.deficit = -best.bound;

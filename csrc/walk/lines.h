@@ -15,7 +15,7 @@ template <class Device, class T>
 class SharedLines {
  public:
   using Held = typename Tile<Device, T>::Held;
-  static constexpr bool kProves = true, kWholeWindows = false;
+  static constexpr bool kProves = true, kWholeWindows = false, kOwn = false;
 
   explicit SharedLines(Tile<Device, T>& tile) : tile_(tile), state_(tile.state()) {}
 
@@ -73,6 +73,7 @@ class OwnLines : public SharedLines<Device, T> {
  public:
   using Held = typename Shared::Held;
   using Shared::Shared;
+  static constexpr bool kOwn = true;
 
   void activation(int node, Block<T> block) {
     const Layer<T>& layer = state_[node];

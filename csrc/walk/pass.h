@@ -7,6 +7,7 @@
 #include "kernels/relax_neurons.h"
 #include "walk/attack.h"
 #include "walk/lines.h"
+#include "walk/notes.h"
 #include "walk/selection.h"
 #include "walk/sketch.h"
 #include "walk/team.h"
@@ -73,6 +74,8 @@ class Pass {
       device_.pace(16 * group.size() * graph_.step_products(node, graph_[node].shape.size()));
       node == 0 ? start_region() : propagate(node);
       if (graph_[node].has_known_range()) launch(node, KeepKnownRange<T>{state_[node]});
+      if (query_.page && node > 0 && !graph_[node].is_linear())
+        query_.page->add(shared_lines(node, state_[node]));
       if (needs_diagonals(node)) bound_diagonals(node);
       if (!narrow(node)) return false;
     }
@@ -84,7 +87,9 @@ class Pass {
     const std::size_t count = std::size_t(group_.size()) * query_.margins;
     const auto results = Device::template uninitialised<double>(count);
     for_margin_tiles([&](Tile<Device, T>& tile, const Margins& margins) {
-      bound_margin_tile(tile, margins, results.get());
+      BestWalks best(query_.page, tile, margins.span.size());
+      bound_margin_tile(tile, margins, results.get(), best);
+      best.write(-1, [&](int row) { return query_.pairs[2 * (margins.span.begin + row)]; });
       Team::credit(share_of(margins));
     });
     device_.download(bounds, 0, results.get(), 0, count, 1);
@@ -257,8 +262,12 @@ class Pass {
     tiles_(static_cast<int>(selections.size()), [&](int index, Tile<Device, T>& tile) {
       const Selection& selection = selections[index];
       tile.begin(state_, selection.size());
-      take_steps(tile, steps, false,
-                 [&](auto& lines) { bound_selection(tile, node, selection, lines, keeps_best()); });
+      BestWalks best(query_.page, tile, selection.size());
+      take_steps(tile, steps, false, [&](auto& lines) {
+        bound_selection(tile, node, selection, lines, keeps_best());
+        best.consider(lines);
+      });
+      best.write(node, [&](int row) { return selection.rows[row].number(); });
       Team::credit(share_of(model_.row_products(node)) * selection.size() /
                    (2 * graph_[node].shape.size()));
     });
@@ -300,8 +309,17 @@ class Pass {
     const double share = share_of(model_.row_products(node) / windows.size());
     const int steps = is_result ? query_.effort.margin_steps : hidden_steps();
     tiles_(static_cast<int>(windows.size()), [&](int index, Tile<Device, T>& tile) {
-      tile.begin(state_, 2 * windows[index].size());
-      take_steps(tile, steps, is_result, [&](auto& lines) { walk(tile, windows[index], lines); });
+      const Window& window = windows[index];
+      tile.begin(state_, 2 * window.size());
+      BestWalks best(query_.page, tile, 2 * window.size());
+      take_steps(tile, steps, is_result, [&](auto& lines) {
+        walk(tile, window, lines);
+        best.consider(lines);
+      });
+      best.write(node, [&](int row) {
+        const int element = element_at(graph_[node].shape, window.place(row % window.size()));
+        return 2 * element + (row < window.size());
+      });
       Team::credit(share);
     });
   }
@@ -347,7 +365,8 @@ class Pass {
     });
   }
 
-  void bound_margin_tile(Tile<Device, T>& tile, const Margins& margins, double* bounds) {
+  void bound_margin_tile(Tile<Device, T>& tile, const Margins& margins, double* bounds,
+                         BestWalks<Device, T>& best) {
     const int output = graph_.output();
     const Effort& effort = query_.effort;
     std::vector<double> kept_shares(tile.grid().columns());
@@ -358,6 +377,7 @@ class Pass {
       tile.substitute(output, std::move(seed), lines);
       tile.launch(RecordMargins<T>{state_[output], state_.undefined, margins, tile.totals(),
                                    model_.row_underflow(), keep_best, bounds, shares.get()});
+      best.consider(lines);
     };
     if (!optimizes()) {
       SharedLines lines(tile);

@@ -70,6 +70,8 @@ struct Selection {
     Place place;
     int element;
     bool is_upper;
+
+    int number() const { return 2 * element + is_upper; }
   };
 
   std::vector<Row> rows;

@@ -3,6 +3,8 @@
 from newise.engine.core import (
     Bounds,
     Engine,
+    Entry,
+    Page,
     RadiusSearch,
     Ranges,
     Slopes,
@@ -16,6 +18,8 @@ from newise.engine.core import (
 __all__ = [
     "Bounds",
     "Engine",
+    "Entry",
+    "Page",
     "RadiusSearch",
     "Ranges",
     "Slopes",

@@ -31,6 +31,8 @@ instruction_sets, cuda_launcher = _core.instruction_sets, _core.cuda_launcher
 
 printable = _core.printable
 
+Entry: TypeAlias = _core.Entry
+Page: TypeAlias = _core.Page
 Progress: TypeAlias = _core.Progress
 RadiusSearch: TypeAlias = _core.RadiusSearch
 Ranges: TypeAlias = Literal["none", "output", "every_node"]
@@ -85,6 +87,7 @@ class Engine:
         self.max_memory = max_memory
         self.threads = threads
         self.budget = UNLIMITED
+        self.journal: list[Any] | None = None
         self.on_gpu = gpu.is_chosen(device)
         self.batch_elements = 2**24 if self.on_gpu else 2**20  # that are worth one call
         if self.on_gpu:
@@ -100,7 +103,7 @@ class Engine:
         self.is_tiny = self._core.pass_products < 1e6  # A pass then costs less than calling it.
 
     def on_cpu(self) -> Engine:
-        return self.for_network(self.network)
+        return self.for_network(self.network).noting(self.journal)
 
     def for_network(self, network: Network, precision: Precision | None = None) -> Engine:
         """On the CPU, with the same options."""
@@ -117,6 +120,18 @@ class Engine:
         limited = copy.copy(self)
         limited.budget = budget
         return limited
+
+    def noting(self, journal: list[Any] | None) -> Engine:
+        """The same engine, whose passes and trees each add a `Page` of their choices."""
+        other = copy.copy(self)
+        other.journal = journal
+        return other
+
+    def _new_page(self) -> Page | None:
+        if self.journal is None:
+            return None
+        self.journal.append(page := Page())
+        return page
 
     @property
     def pass_seconds(self) -> float:
@@ -188,6 +203,7 @@ class Engine:
                 effort=self._effort(enough, resume, sketch),
                 positions=None if slopes is None else slopes.positions,
                 resources=self._resources(self.budget),
+                page=self._new_page(),
             )
         return Bounds(found.outputs, found.margins, found.lower, found.upper)
 
@@ -259,6 +275,7 @@ class Engine:
                 clauses=clauses,
                 restrictions=_lowered_restrictions(restrictions),
                 resources=self._resources(budget),
+                page=self._new_page(),
             )
 
     def branch(

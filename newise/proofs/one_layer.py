@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,12 @@ from newise.graph.network import Floats, Indices
 from newise.quadratic.ball import Ball
 from newise.quadratic.bands import curve_bands
 from newise.quadratic.closed import ClosedForms, closed_search
+from newise.quadratic.findings import noted_values
 from newise.quadratic.layers import Layers
 from newise.quadratic.plan import Plan
 from newise.quadratic.relaxation import Relaxation, Rows
 from newise.quadratic.team import shared_out, working
-from newise.quadratic.verification import Forms, Multipliers, least_values, proved_form
+from newise.quadratic.verification import Forms, Multipliers, proved_form
 
 _SPARES = 0.008, 0.04, 0.15  # of each margin, left for what the search overlooks; tried in turn
 _PIECES = 48
@@ -86,13 +88,19 @@ class _OneLayer:
             rivals = np.flatnonzero(doubtful[row])
             bands = curve_bands(self.curve, ranges[row, 0], ranges[row, 1], _PIECES)
             relaxation = Relaxation.of(ball).extended(layer.operand, bands)
-            rows = relaxation.rows(margins.rows(row * doubtful.shape[1] + rivals))
-            passed[row] = (_verified(relaxation, rows, found, (row, rivals)) > 0).all()
+            own = margins.rows(row * doubtful.shape[1] + np.arange(doubtful.shape[1]))
+            rows = relaxation.rows(own).select(rivals)
+            bounds = _verified(relaxation, rows, found, (row, rivals), self.engine.journal)
+            passed[row] = (bounds > 0).all()
         return passed
 
 
 def _verified(
-    relaxation: Relaxation, rows: Rows, found: ClosedForms, at: tuple[int, Indices]
+    relaxation: Relaxation,
+    rows: Rows,
+    found: ClosedForms,
+    at: tuple[int, Indices],
+    journal: list[Any] | None,
 ) -> Floats:
     """Each row with a form of its own."""
     inputs, neurons = relaxation.inputs, relaxation.layers[0].values
@@ -102,4 +110,4 @@ def _verified(
     slopes = np.zeros(len(relaxation))
     forms = (proved_form(relaxation, slopes, *each) for each in zip(prices, rewards, strict=True))
     chosen = Multipliers(anchors.T, multipliers.T, np.eye(len(rows)))
-    return least_values(relaxation, rows, Forms.beside(list(forms)), chosen)
+    return noted_values(relaxation, rows, Forms.beside(list(forms)), chosen, journal)

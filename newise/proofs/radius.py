@@ -75,9 +75,9 @@ def prove(engine: Engine, claims: Claims, method: Method) -> NDArray[np.bool_]:
             rows = np.flatnonzero(~proved)
             proved[rows], lost[rows] = _attempt(engine, claims.select(rows), each)
     rows = np.flatnonzero(~proved)
-    if _has_closed_form(engine, claims.select(rows)):
+    if has_closed_form(engine, claims.select(rows)):
         wanted = claims.regions.radii[rows]
-        reached = _closed_radii(engine, claims.select(rows), wanted, np.full(len(rows), np.inf))
+        reached = closed_radii(engine, claims.select(rows), wanted, np.full(len(rows), np.inf))
         proved[rows] = (reached > 0) & (reached >= wanted)
     # The search carries slopes from radius to radius, so where steps gained much it may gain more.
     least = np.fmin.reduce(losses)
@@ -130,9 +130,9 @@ def _optimized_searches(
     engine: Engine, claims: Claims, rough: list[RadiusSearch], start: float
 ) -> list[RadiusSearch]:
     closed = np.zeros(len(claims))
-    if _has_closed_form(engine, claims):
+    if has_closed_form(engine, claims):
         wanted, caps = np.array([(known.proved or 0, known.cap) for known in rough]).T
-        closed = _closed_radii(engine, claims, wanted, caps)
+        closed = closed_radii(engine, claims, wanted, caps)
     searches, tolerance = [], TOLERANCE if engine.is_tiny else _OPTIMIZED_TOLERANCE
     for known, radius in zip(rough, closed.tolist(), strict=True):
         if radius:  # Lines then need only fail once, a little above it.
@@ -175,7 +175,7 @@ def quadratic_prover(
     return Prover.of(engine, claim, clauses)
 
 
-def _has_closed_form(engine: Engine, claims: Claims) -> bool:
+def has_closed_form(engine: Engine, claims: Claims) -> bool:
     """Whether the network has one hidden layer of a smooth curve, and is small enough."""
     nodes = engine.network.nodes
     hidden = [node for node in nodes if isinstance(node.operation, Activation | MaxPool | Multiply)]
@@ -188,10 +188,10 @@ def _has_closed_form(engine: Engine, claims: Claims) -> bool:
     return isinstance(curve, Activation) and curve.kind != "relu" and is_dense and is_small
 
 
-def _closed_radii(engine: Engine, claims: Claims, wanted: Floats, caps: Floats) -> Floats:
-    from newise.proofs.one_layer import closed_radii  # SciPy is slow to load.
+def closed_radii(engine: Engine, claims: Claims, wanted: Floats, caps: Floats) -> Floats:
+    from newise.proofs import one_layer  # SciPy is slow to load.
 
-    return closed_radii(engine, claims, wanted, caps)
+    return one_layer.closed_radii(engine, claims, wanted, caps)
 
 
 def radius_caps(regions: Regions) -> Floats:

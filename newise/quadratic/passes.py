@@ -13,6 +13,7 @@ from newise.graph import network as ir
 from newise.graph.network import Floats, Indices, Network
 from newise.quadratic.ball import Ball
 from newise.quadratic.bands import Bands, curve_bands, fitted_lines, maximum_bands
+from newise.quadratic.findings import Leaders
 from newise.quadratic.layers import Layer, Map, taps
 from newise.quadratic.plan import QUICK_SEARCH, Plan
 from newise.quadratic.relaxation import Relaxation, Rows
@@ -163,6 +164,8 @@ class QuadraticPass:
                 windows = np.where(pixels < 0, -1, planes + pixels).reshape(node.size, -1)
                 leaders, bands = maximum_bands(windows, lower, upper, pieces)
                 linear = linear.rows(leaders)
+                if (journal := self._plan.journal) is not None:
+                    journal.append(Leaders(len(self._bounds.relaxation.layers), leaders))
             case _:
                 raise TypeError(f"{node.kind} has no bands")
         if not isinstance(node.operation, ir.Multiply):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from newise.engine import Engine
@@ -35,6 +36,7 @@ class Plan:
     effort: int
     threads: int
     memory: int
+    journal: list[Any] | None = None
 
     @staticmethod
     def of(engine: Engine) -> Plan | None:
@@ -49,7 +51,7 @@ class Plan:
         layers = known.get(memory)
         if layers is None or not layers.hidden:
             return None
-        return Plan(layers, engine.effort, engine.threads, memory)
+        return Plan(layers, engine.effort, engine.threads, memory, engine.journal)
 
     @property
     def pieces(self) -> int:

@@ -33,12 +33,14 @@ class Rows:
     noise: Floats
     span: Floats
     """At least |weight| · reach + |shift|, and for a neuron that and half its range together."""
+    numbers: Indices
+    """Which of their map's outputs they are."""
 
     def __len__(self) -> int:
         return len(self.shift)
 
     def select(self, chosen: Indices) -> Rows:
-        fields = (self.weight, self.shift, self.noise, self.span)
+        fields = (self.weight, self.shift, self.noise, self.span, self.numbers)
         return Rows(self.reads, *(field[chosen] for field in fields))
 
     def coefficients(self, values: int, kind: type[np.floating[Any]]) -> Columns:
@@ -108,7 +110,8 @@ class Relaxation:
         noise = linear.error * whole + linear.bias_error
         noise += sum_error(len(centre)) * (whole + abs(linear.bias) + abs(middle))
         # Doubling covers the rounding of these bounds themselves.
-        return Rows(linear.reads, linear.weight, shift, 2 * noise, 2 * (moved + abs(shift) + reach))
+        span = 2 * (moved + abs(shift) + reach)
+        return Rows(linear.reads, linear.weight, shift, 2 * noise, span, np.arange(len(shift)))
 
     def extended(self, linear: Map, bands: Bands) -> Relaxation:
         """With one more layer."""

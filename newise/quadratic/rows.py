@@ -11,6 +11,7 @@ from scipy import sparse
 
 from newise.engine.budget import UNLIMITED, Budget
 from newise.graph.network import Floats, Indices
+from newise.quadratic.findings import noted_values
 from newise.quadratic.own import Proposal, own_search
 from newise.quadratic.plan import FEW_NEURONS, OWN_ROWS_A_JOB, ROWS_A_JOB, Plan
 from newise.quadratic.relaxation import Relaxation, Rows
@@ -47,7 +48,7 @@ class RowBounds:
         def bound(chosen: Indices) -> Floats:
             part = rows.select(chosen)
             found = shared_search(relaxation, part, forms, steps)
-            return least_values(relaxation, part, forms, found)
+            return noted_values(relaxation, part, forms, found, plan.journal)
 
         threads = plan.sharing_threads(len(relaxation))
         return np.concatenate(shared_out(bound, _parts(np.arange(len(rows)), ROWS_A_JOB), threads))
@@ -118,7 +119,8 @@ class RowBounds:
     def _verified(self, row: Rows, proposal: Proposal, slack: float) -> float:
         form, rewards = proposal.form, proposal.main_rewards(slack)
         proved = proved_form(self.relaxation, form.slopes, form.prices[:, 0], rewards)
-        return float(least_values(self.relaxation, row, proved, proposal.multipliers)[0])
+        found = proposal.multipliers
+        return float(noted_values(self.relaxation, row, proved, found, self.plan.journal)[0])
 
     def _each(self, job: Callable[[_T], _R], items: list[_T]) -> list[_R]:
         threads = self.plan.factorising_threads(self.neurons, len(self.relaxation))
@@ -129,7 +131,7 @@ def both_ends(rows: Rows) -> Rows:
     """The rows, and then their negatives."""
     twice, signs = rows.select(np.tile(np.arange(len(rows)), 2)), np.repeat([1.0, -1.0], len(rows))
     weight = sparse.diags_array(signs, format="csr") @ twice.weight
-    return replace(twice, weight=weight, shift=signs * twice.shift)
+    return replace(twice, weight=weight, shift=signs * twice.shift, numbers=np.arange(len(twice)))
 
 
 def _parts(every: Indices, size: int) -> list[Indices]:

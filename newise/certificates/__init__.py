@@ -1,0 +1,1 @@
+"""Writes proofs that `newise.checker` can check."""
