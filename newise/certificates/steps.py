@@ -178,7 +178,7 @@ def _coded(slopes: Floats, coarse: bool) -> tuple[Floats, NDArray[Any]]:
 def _step(name: str, *numbers: Any) -> Step:
     def stored(array: NDArray[Any]) -> NDArray[Any]:
         if array.dtype.kind == "f":
-            return np.nan_to_num(array.astype("<f4"), copy=False)
+            return np.asarray(np.nan_to_num(array.astype("<f4"), copy=False))
         return array.astype("<i4") if array.dtype.kind == "i" else array
 
     return name, [stored(np.asarray(each)) for each in numbers]

@@ -68,7 +68,7 @@ class Domain:
             lower[own] = np.maximum(lower[own], finite_or_nothing(low - error))
             upper[own] = np.minimum(upper[own], -finite_or_nothing(-high - error))
             self._current = stop
-        return stop
+        return int(stop)
 
     def _interval(self, layer: Linear | Neurons) -> tuple[Floats, Floats, Floats]:
         if isinstance(layer, Linear):
@@ -96,7 +96,7 @@ class Domain:
             if layer.values.start >= len(rows):
                 continue
             a = rows[layer.values]
-            live = a.any(axis=1)
+            live = np.asarray(a.any(axis=1))
             sizes += self.size[layer.values][live] @ abs(a[live])
             if isinstance(layer, Linear):
                 total += layer.bias[live] @ a[live]
@@ -157,4 +157,4 @@ def _part_for_ball(sizes: Floats, room: Floats, case: Case) -> Floats:
         steps = np.fmin(sizes / level, room) if is_round else room * (sizes > level)
         inside = np.linalg.norm(steps, case.norm, axis=0) <= case.radius
         low, high = np.where(inside, low, level), np.where(inside, level, high)
-    return np.fmin(sizes, high * room if is_round else high)
+    return np.asarray(np.fmin(sizes, high * room if is_round else high))

@@ -86,7 +86,10 @@ class Network:
         values, tensor = self._new_values(shape[:-1])
         require(math.prod(shape) <= MOST_WEIGHTS, f"a layer has over {MOST_WEIGHTS:,} products")
         require(np.isfinite(weights).all() and np.isfinite(bias).all(), "a weight is not finite")
-        sources, weights = (np.broadcast_to(each, (1, *shape)) for each in (sources, weights))
+        sources, weights = (
+            np.broadcast_to(sources, (1, *shape)),
+            np.broadcast_to(weights, (1, *shape)),
+        )
         # Elements that read the same values go together, which keeps the matrices small.
         order, blocks = np.argsort(sources.max(axis=-1), axis=None, kind="stable"), []
         for elements in np.split(order, range(_BLOCK, len(order), _BLOCK)):
@@ -97,7 +100,7 @@ class Network:
             require(self._weights <= MOST_WEIGHTS, f"its matrices pass {MOST_WEIGHTS:,} entries")
             places = np.arange(0, entries, len(read)).repeat(shape[-1]) + columns
             signed, sizes = (
-                np.bincount(places, each.ravel(), entries).reshape(-1, len(read))
+                np.bincount(places, each.ravel(), entries).astype(float).reshape(-1, len(read))
                 for each in (weights[at], abs(weights[at]))
             )
             blocks.append(Block(elements, read, signed, sizes))

@@ -44,9 +44,8 @@ def proved_forms(
     stop, inputs, count = domain.refresh(free[-1]), network.input_tensor.size, prices.shape[1]
     fits = slopes.shape == free[inputs:].shape and rewards.shape == (len(slopes), count)
     require(fits and len(prices) == len(free) and count <= 64, "a form does not fit the model")
-    forms = Forms(
-        layers, free, leaders[[0, 0]], np.zeros(stop), *np.zeros((2, stop, count)), np.zeros(count)
-    )
+    blank = np.zeros(stop), np.zeros((stop, count)), np.zeros((stop, count)), np.zeros(count)
+    forms = Forms(layers, free, leaders[[0, 0]], *blank)
     forms.slopes[free[inputs:]], forms.rewards[free[inputs:]] = slopes, rewards
     forms.prices[free] = np.maximum(prices, 2.0**-100)
     z_of = forms.leaders[0, :stop].copy()
@@ -154,7 +153,8 @@ def least_with_forms(
     lost = centre @ tilt + (price * offset**2).sum(axis=0) + squares + forms.allowances @ scales
     sizes = 4 * (domain.size[inputs] + abs(centre)) ** 2 @ price + forms.allowances @ scales
     sizes += domain.size[inputs] @ abs(padded[inputs])
-    return total + domain.least(padded[inputs] + tilt) - lost - error - network.rounding * sizes
+    total += domain.least(padded[inputs] + tilt) - lost - error - network.rounding * sizes
+    return total
 
 
 def _band(

@@ -111,11 +111,18 @@ def _moved(node: onnx.NodeProto, inputs: list[Any], opset: int) -> list[Any]:
         not any(varying) or varying == [at < moved for at in range(len(inputs))],
         "it mixes values and constants",
     )
+    require(all(node.output), "it leaves out a result")
     if node.op_type == "Pad":  # Only zero is also the number of a value.
         filler = [*inputs[2:3], *(each.f for each in node.attribute if each.name == "value")]
         require(not any(np.any(each) for each in filler), "it pads with another number than 0")
     arrays = [x.values.astype(np.float64) if isinstance(x, _Varying) else x for x in inputs]
-    evaluator = ReferenceEvaluator(node, opsets={node.domain: opset})
+    ends = (
+        [onnx.ValueInfoProto(name=n) for n in names if n] for names in (node.input, node.output)
+    )
+    graph = onnx.helper.make_graph(
+        [node], "one node", *ends
+    )  # A bare node would get the newest opset.
+    evaluator = ReferenceEvaluator(graph, opsets={node.domain: opset})
     results = evaluator.run(None, dict(zip(node.input, arrays, strict=True)))
     if node.op_type == "Shape" or not any(varying):
         return list(results)
@@ -190,7 +197,7 @@ def _product(network: Network, a: Any, b: Any, bias: Floats | float = 0.0) -> In
     rows = np.atleast_2d(a)[..., np.newaxis, :]
     columns = (b[np.newaxis] if b.ndim == 1 else b.swapaxes(-1, -2))[..., np.newaxis, :, :]
     require(rows.shape[-1] == columns.shape[-1], "its factors do not fit")
-    y = network.linear(*((rows, columns) if varies_first else (columns, rows)), bias)
+    y = network.linear(rows, columns, bias) if varies_first else network.linear(columns, rows, bias)
     return y.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
 
 
@@ -230,7 +237,8 @@ def _windows(x: Indices, options: dict[str, Any], kernel: tuple[int, ...]) -> In
     )
     padded = np.pad(x, [(0, 0), (0, 0), *pads.T])
     views = sliding_window_view(padded, tuple(spans), tuple(range(2, x.ndim)))
-    windows = views[(..., *(slice(None, None, step) for step in (*strides, *gaps)))]
+    steps = (slice(None, None, step) for step in (1, 1, *strides, *gaps))
+    windows: Indices = views[tuple(steps)]
     return windows.reshape(*windows.shape[: x.ndim], -1)
 
 

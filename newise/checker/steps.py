@@ -133,9 +133,8 @@ class _Proof:
             m[own] = a[own] * own_slopes[place[values[own]]]
             m[own] += shifts[place[values[own]]] if len(shifts) else 0
             sides = layer.sides(live, self._leaders, domain.lower, domain.upper)
-            for (z, curve), part in zip(
-                sides, [1] if len(sides) == 1 else [a >= 0, a < 0], strict=True
-            ):
+            parts: list[Any] = [1] if len(sides) == 1 else [a >= 0, a < 0]
+            for (z, curve), part in zip(sides, parts, strict=True):
                 ends = domain.lower[z, np.newaxis], domain.upper[z, np.newaxis]
                 yield z, m * part, curve.least(a * part, m * part, *ends)
 

@@ -19,6 +19,7 @@ COMMANDS = {
     "certify": "find each input's largest proven radius",
     "bounds": "prove a range for each output",
     "verify": "prove a VNN-LIB property, or find an input that violates it",
+    "check": "check a stored proof, with a small program of its own",
     "coverage": "measure how much of a network a suite of inputs exercises",
     "fuzz": "mutate images, guided by coverage, and save those that are misclassified",
     "attack": "attack with PGD or C&W, or score altered inputs, with quality metrics",
@@ -66,8 +67,8 @@ def _build_parser() -> Parser:
     parser = Parser(
         prog="newise",
         description="Prove how far an input can move before a neural network changes its answer.",
-        epilog="Exit status: 0 for any answer, 1 if an accuracy gate fails, 2 for bad input "
-        "or a failed write, 3 if verify fails internally, 130 after Ctrl-C.",
+        epilog="Exit status: 0 for any answer, 1 if an accuracy gate or a stored proof fails, "
+        "2 for bad input or a failed write, 3 if verify fails internally, 130 after Ctrl-C.",
     )
     parser.add_argument("--version", action="version", version=newise.__version__)
     parser.add_argument("--name", action="version", version="NeWise", help="show the name and exit")
@@ -75,7 +76,7 @@ def _build_parser() -> Parser:
     for name, summary in COMMANDS.items():
         sentence = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=sentence)
-        if name != "supports":
+        if name not in ("check", "supports"):
             add_model_options(command)
         import_module(f"newise.cli.{name}.options").add_options(command)
     return parser

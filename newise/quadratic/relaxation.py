@@ -40,8 +40,9 @@ class Rows:
         return len(self.shift)
 
     def select(self, chosen: Indices) -> Rows:
-        fields = (self.weight, self.shift, self.noise, self.span, self.numbers)
-        return Rows(self.reads, *(field[chosen] for field in fields))
+        fields = (self.weight, self.shift, self.noise, self.span)
+        weight, shift, noise, span = (field[chosen] for field in fields)
+        return Rows(self.reads, weight, shift, noise, span, self.numbers[chosen])
 
     def coefficients(self, values: int, kind: type[np.floating[Any]]) -> Columns:
         """The weights, over all the values."""

@@ -7,6 +7,7 @@ from newise.cli.flags.model import add_threshold
 from newise.cli.flags.numbers import parse_nearest, parse_radius, parse_share
 from newise.cli.flags.proof import add_proof_options
 from newise.cli.flags.region import StoreValuesOrFile
+from newise.cli.flags.reporting import add_proof_file
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -38,6 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="S",
         help="limit each input to S seconds; spare time goes to an attack and to proving more",
     )
+    add_proof_file(parser)
     add_proof_options(parser, eps_help="decide this one radius")
     _add_data_set_options(parser)
 

@@ -20,6 +20,7 @@ from newise.cli.output.region import radius_name
 from newise.cli.output.status import GATE_FAILED
 from newise.cli.output.terminal import print_sentence
 from newise.errors import InputError, require
+from newise.escaping import printable
 from newise.formats.counterexamples import CounterexampleFile
 from newise.formats.writing import save_plot
 from newise.results import Result
@@ -33,13 +34,19 @@ KEYWORDS = ("target", "attack", "threshold", "timeout")
 def run(arguments: Namespace) -> int:
     _check_flags(arguments)
     job = _job(arguments)
-    report, points = Report(job, arguments), None
+    report, points, proof = Report(job, arguments), None, None
+    if arguments.proof is not None:
+        from newise.cli.certify.proof import ProofFile
+
+        proof = ProofFile(job, arguments)
     if arguments.save_attack is not None:
         points = CounterexampleFile(arguments.save_attack, job.inputs, job.network.input_shape)
     try:
         with closing(_results(job, arguments)) as results:
             for result in results:
                 report.add(result)
+                if proof is not None:
+                    proof.add(result)
                 if points is not None:
                     points.describe(result.index, caption(result))
                     if result.counterexample is not None:
@@ -58,15 +65,18 @@ def run(arguments: Namespace) -> int:
         model = Path(arguments.model).name
         save_plot(arguments.plot, accuracy_figure(report.summaries, *terms, model, report.noun))
         notes.append(f"{arguments.plot} shows {report.noun} against the radius.")
+    if proof is not None and (note := proof.write()):
+        notes.append(note)
     passed, verdict = report.gate()
     if passed and verdict:
         notes.append(verdict)
     if not arguments.json:
         for note in notes:
             print_sentence(note)
-    if not passed:
-        print(f"newise: {verdict}", file=sys.stderr)
-    return 0 if passed else GATE_FAILED
+    failures = [verdict] * (not passed) + ([] if proof is None else proof.shortfalls)
+    for failure in failures:
+        print(printable(f"newise: {failure}"), file=sys.stderr)
+    return GATE_FAILED if failures else 0
 
 
 def _job(arguments: Namespace) -> Run:

@@ -1,6 +1,7 @@
 """The flags that say how a model is run."""
 
-from argparse import _ActionsContainer
+from argparse import Namespace, _ActionsContainer
+from typing import Any
 
 from newise.cli.flags.numbers import parse_typed
 from newise.options import PRECISIONS
@@ -30,6 +31,12 @@ def add_threads(group: _ActionsContainer) -> None:
 
 def add_max_memory(group: _ActionsContainer) -> None:
     group.add_argument("--max-memory", metavar="SIZE", help="working memory, such as 500M or 2G")
+
+
+def proof_options(arguments: Namespace) -> Any:
+    """The engine's options for finding a proof to store."""
+    names = ("precision", "threads", "max_memory", "effort")
+    return {name: getattr(arguments, name) for name in names if name in arguments}
 
 
 def add_evaluation_options(group: _ActionsContainer, when: str) -> None:

@@ -13,7 +13,7 @@ READ = (
     *("model", "inputs", "labels", "profile", "altered", "table", "schema", "rule"),
     *("per_feature", "clip_lower", "clip_upper", "directions", "within", "rows"),
 )
-WRITTEN = ("output", "plot", "save_attack", "save_pairs", "save_model")
+WRITTEN = ("output", "plot", "save_attack", "save_pairs", "save_model", "proof")
 """The arguments, of any command, that name a file. `verify` checks its own, earlier."""
 
 

@@ -1,6 +1,6 @@
 """Exit statuses other than 0, which means that there is an answer."""
 
-GATE_FAILED = 1
+GATE_FAILED = NOT_PROVED = 1
 BAD_INPUT = 2
 INTERNAL_FAILURE = 3
 INTERRUPTED = 130

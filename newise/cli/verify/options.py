@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from newise.cli.flags.computation import add_max_memory, add_precision, add_threads
 from newise.cli.flags.numbers import parse_nearest
-from newise.cli.flags.reporting import add_json
+from newise.cli.flags.reporting import add_json, add_proof_file
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -22,6 +22,7 @@ def add_options(parser: ArgumentParser) -> None:
         help="seconds from the start of the process (default: no limit)",
     )
     parser.add_argument("--result", metavar="FILE", help="write the answer in VNN-COMP's format")
+    add_proof_file(parser)
     add_json(parser)
 
     standard = parser.add_argument_group("the VNN-LIB 2.0 standard's form")

@@ -12,12 +12,13 @@ from pathlib import Path
 from newise.cli.output import ctrl_c
 from newise.cli.output.destinations import check_folder
 from newise.cli.output.jsonlines import print_record
-from newise.cli.output.status import INTERNAL_FAILURE
+from newise.cli.output.status import INTERNAL_FAILURE, NOT_PROVED
 from newise.cli.verify import report
 from newise.cli.verify.models import Given, listed_models
 from newise.cli.verify.report import Outcome
 from newise.cli.verify.result_file import write_result
 from newise.errors import InputError, file_errors
+from newise.escaping import printable
 from newise.isolation import ChildError, in_child
 
 _GRACE = 0.4  # Seconds after the timeout in which the solver can still stop by itself.
@@ -56,6 +57,25 @@ def run(arguments: Namespace) -> int:
         print(report.standard_text(outcome))
     else:
         print(report.plain_text(outcome, seconds))
+    return 0 if arguments.proof is None else _store_proof(outcome, given, query, arguments)
+
+
+def _store_proof(outcome: Outcome, given: Given, query: str, arguments: Namespace) -> int:
+    """After the answer is out, since it takes time of its own."""
+    from newise.certificates.writing import NoProofError
+    from newise.cli.verify.worker import write_proof
+
+    sys.stdout.flush()
+    note = f"The answer is not unsat, so {arguments.proof} was not written."
+    if outcome.status == "unsat":
+        try:
+            write_proof(given, query, arguments)
+        except NoProofError as error:
+            print(printable(f"newise: {arguments.proof} was not written: {error}"), file=sys.stderr)
+            return NOT_PROVED
+        note = f"{arguments.proof} holds the proof; `newise check` checks it."
+    if not arguments.json and arguments.network is None:
+        print(printable(note))
     return 0
 
 

@@ -7,15 +7,18 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from newise.cli.flags.computation import proof_options
 from newise.cli.flags.model import stated_shape
 from newise.cli.output.destinations import check_destination, check_weights
 from newise.cli.verify.models import Given, model_files
 from newise.cli.verify.report import SHOWN, Outcome, Values, tensor_file
 from newise.engine.budget import Budget
 from newise.engine.settings import Options
+from newise.errors import InputError
 from newise.formats import load
 from newise.formats.input_shapes import Sighting
 from newise.formats.vnnlib import load_property
@@ -23,6 +26,9 @@ from newise.graph.network import Network
 from newise.proofs.verify import decide
 from newise.properties import Property
 from newise.properties.declarations import DeclaredTensor
+
+if TYPE_CHECKING:
+    from newise.certificates.writing import Writer
 
 
 def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outcome:
@@ -38,6 +44,9 @@ def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outco
     if options.serialise_assignments is not None:
         _check_tensor_files([tensor.name for tensor, _ in tensors], files, path, options)
     networks = _networks(files, unwanted, path, options)
+    if options.proof is not None:
+        check_destination(options.proof, filter(None, (*files, path, options.result)))
+        _writer(files, networks, options).cases_of(path)
     computation = Options(
         precision=options.precision, threads=options.threads, max_memory=options.max_memory
     )
@@ -56,6 +65,21 @@ def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outco
         if options.serialise_assignments is not None:
             serialised[tensor.name] = _serialised(tensor, numbers)
     return Outcome("sat", verdict.domains, tuple(witness), serialised)
+
+
+def write_proof(given: Given, path: str, options: Namespace) -> None:
+    unwanted = load_property(path)
+    files = model_files(given, unwanted.networks, path)
+    writer = _writer(files, _networks(files, unwanted, path, options), options)
+    writer.write_property(options.proof, path, Budget.of(options.timeout))
+
+
+def _writer(files: list[str], networks: list[Network], options: Namespace) -> Writer:
+    from newise.certificates.writing import Writer  # SciPy is slow to load.
+
+    if len(networks) > 1:
+        raise InputError("--proof covers only a property of one network")
+    return Writer.of(files[0], networks[0], proof_options(options))
 
 
 def _networks(files: list[str], unwanted: Property, path: str, options: Namespace) -> list[Network]:

@@ -1,0 +1,1 @@
+"""`newise check`."""
