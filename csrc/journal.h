@@ -13,7 +13,8 @@ struct Entry {
   enum class Kind { kLines, kRows, kCuts };
   Kind kind = Kind::kRows;
   int node = -1;  // where the rows start; -1 for margins
-  // 2 * element + is_upper, or a margin's first output. For the lines of a max-pool, their sources.
+  // 2 * element + is_upper, or which of the query's margins. For the lines of a max-pool, their
+  // sources.
   std::vector<int> rows{};
   std::vector<int> neurons{};   // with lines of each row's own, counting the elements of all nodes
   std::vector<float> slopes{};  // [row][neuron]; for shared lines [below, above][element]

@@ -74,6 +74,7 @@ struct Goal {
   std::vector<int> pairs;  // [margin][2]
   bool splits_inputs;
   std::shared_ptr<const std::vector<Box>> root_ranges;
+  int first_margin;  // among the region's
 
   int margins() const { return static_cast<int>(pairs.size() / 2); }
 };

@@ -134,7 +134,8 @@ class MarginTile {
       BoundedMargin<T>& best = found[margin(chosen)];
       if (!(bounds_[chosen] > best.bound && std::isfinite(bounds_[chosen]))) continue;
       best.bound = bounds_[chosen];
-      if (keeps_choices_) best.choices = lines_.choices(chosen, pairs_[2 * chosen]);
+      if (keeps_choices_)
+        best.choices = lines_.choices(chosen, goal_.first_margin + margin(chosen));
       if (best.bound > 0) return true;
       if (!lines_.at_input()) continue;
       best.loss = lines_.loss(chosen);

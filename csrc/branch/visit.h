@@ -63,7 +63,8 @@ class Visit {
     Outcome<T> outcome;
     for (const Span clause : open_clauses(clauses, bounds)) {
       const std::vector<int> pairs(query_.pairs + 2 * clause.begin, query_.pairs + 2 * clause.end);
-      const auto goal = std::make_shared<Goal>(Goal{region, pairs, splits_inputs, ranges});
+      const auto goal =
+          std::make_shared<Goal>(Goal{region, pairs, splits_inputs, ranges, clause.begin});
       outcome.domains.push_back(
           {goal, known, {}, kInfinity<double>, next_page(clauses[clause.begin])});
     }

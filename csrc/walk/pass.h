@@ -89,7 +89,7 @@ class Pass {
     for_margin_tiles([&](Tile<Device, T>& tile, const Margins& margins) {
       BestWalks best(query_.page, tile, margins.span.size());
       bound_margin_tile(tile, margins, results.get(), best);
-      best.write(-1, [&](int row) { return query_.pairs[2 * (margins.span.begin + row)]; });
+      best.write(-1, [&](int row) { return margins.span.begin + row; });
       Team::credit(share_of(margins));
     });
     device_.download(bounds, 0, results.get(), 0, count, 1);

@@ -36,7 +36,7 @@ def nonlinear_nodes(network: Network) -> list[int]:
 
 
 class Translation:
-    """Output c of the network is condition c. `conditions` gives that of each margin.
+    """`conditions` gives the checker's number for each of the engine's margins.
 
     If `coarse`, the slopes of a hidden row are kept to a byte each.
     """
@@ -106,9 +106,7 @@ class Translation:
             self._neuron_numbers[entries[0].neurons],
         )
         slopes, multipliers, multiples = (
-            np.nan_to_num(np.concatenate([getattr(e, name) for e in entries]))
-            .reshape(len(rows), -1)
-            .T
+            np.concatenate([getattr(e, name) for e in entries]).reshape(len(rows), -1).T
             for name in ("slopes", "multipliers", "multiples")
         )
         for layer, chosen, columns in self._targets(node, rows):
@@ -124,7 +122,7 @@ class Translation:
     def _targets(self, node: int, rows: Indices) -> Iterator[tuple[int, Indices, Indices]]:
         """A layer, its rows that are multiples of these rows of a node, and which each one is."""
         if node < 0:
-            yield -1, rows, np.arange(len(rows))
+            yield -1, self._conditions[rows], np.arange(len(rows))
         for layer, (origin, their_rows) in enumerate(self._origins):
             if origin == node:
                 column = np.full(max(rows.max(), their_rows.max()) + 2, -1)
@@ -178,7 +176,8 @@ def _coded(slopes: Floats, coarse: bool) -> tuple[Floats, NDArray[Any]]:
 def _step(name: str, *numbers: Any) -> Step:
     def stored(array: NDArray[Any]) -> NDArray[Any]:
         if array.dtype.kind == "f":
-            return np.asarray(np.nan_to_num(array.astype("<f4"), copy=False))
+            single = array.astype("<f4")
+            return np.where(np.isfinite(single), single, np.float32(0))
         return array.astype("<i4") if array.dtype.kind == "i" else array
 
     return name, [stored(np.asarray(each)) for each in numbers]

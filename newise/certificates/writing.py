@@ -17,15 +17,17 @@ from numpy.typing import ArrayLike
 import newise
 from newise import checker
 from newise.arithmetic import standard_arithmetic
-from newise.certificates.attempts import Attempts, with_conditions
+from newise.certificates.attempts import Attempts
 from newise.certificates.steps import encoded, nonlinear_nodes
 from newise.checker.claims import Case, robustness
 from newise.checker.files import FORMAT, MOST_BYTES, MOST_TEXT, VERSION, FilePath, content, steps_in
 from newise.checker.network import Network as CheckedNetwork
-from newise.checker.steps import follow
+from newise.checker.steps import Step, follow
 from newise.checker.vnnlib import read_property
-from newise.engine import printable
-from newise.engine.budget import Budget, OutOfTimeError
+from newise.engine import Engine, printable
+from newise.engine.budget import Budget
+from newise.engine.claims import rival_pairs
+from newise.engine.regions import Regions
 from newise.engine.settings import Computation, Options, input_rows
 from newise.errors import InputError
 from newise.formats import load
@@ -33,6 +35,7 @@ from newise.formats.input_shapes import InputShape
 from newise.formats.writing import whole_file
 from newise.graph.network import Floats, Network
 from newise.graph.normalization import normalized, per_channel
+from newise.options import DEFAULT_EFFORT
 from newise.results import Result
 
 MOST_ELEMENTS = 2**21
@@ -56,18 +59,20 @@ def write_proof(
     property: FilePath | None = None,
     timeout: float | None = None,
     input_shape: InputShape = None,
+    effort: int = DEFAULT_EFFORT,
     threads: int | None = None,
 ) -> dict[int, float]:
     """Store a proof of the `results` that `certify` gave for `inputs`, or of a VNN-LIB `property`.
 
-    Gives the radius that it proves for each input's index. `timeout` limits the search for the
-    proof of a property.
+    Gives the radius that it proves for each input's index. `effort` is the one that `certify` had.
+    `timeout` limits the search for the
+    proof of each of a property's boxes.
     """
     if (inputs is None, results is None) != (property is not None,) * 2:
         raise InputError("give either inputs and their results, or a property")
-    network, options = load(model, input_shape=input_shape), Options(threads=threads)
+    network, options = load(model, input_shape=input_shape), Options(effort=effort, threads=threads)
     if property is not None:
-        Writer.of(model, network, options).write_property(path, property, Budget.of(timeout))
+        Writer.of(model, network, options).write_property(path, property, timeout)
         return {}
     assert inputs is not None and results is not None
     rows, results = input_rows(network, inputs), list(results)
@@ -85,8 +90,7 @@ class Writer:
 
     header: dict[str, Any]
     checked: CheckedNetwork
-    network: Network
-    computation: Computation
+    engine: Engine
 
     @staticmethod
     def of(
@@ -115,7 +119,7 @@ class Writer:
             raise InputError(f"no proof can be written for {model}: import merges its activations")
         if mean or std:
             network = normalized(network, mean or (0.0,), std or (1.0,))
-        return Writer(header, checked, network, Computation.of({**options, "device": "cpu"}))
+        return Writer(header, checked, Computation.of({**options, "device": "cpu"}).engine(network))
 
     def cases_of(self, property: FilePath) -> tuple[bytes, list[Case]]:
         with _refusals(property):
@@ -123,11 +127,11 @@ class Writer:
             return text, read_property(text.decode("utf-8-sig"), self.checked)
 
     @standard_arithmetic
-    def write_property(self, path: FilePath, property: FilePath, budget: Budget) -> None:
+    def write_property(self, path: FilePath, property: FilePath, timeout: float | None) -> None:
         text, cases = self.cases_of(property)
         with _archive(path) as archive:
             for at, case in enumerate(cases):
-                if (steps := self._proved(case, budget, False, True)) is None:
+                if (steps := self._box(case, timeout)) is None:
                     raise NoProofError("no proof was found that the checker accepts")
                 archive.writestr(f"steps/{at}", steps)
             archive.writestr("property.vnnlib", text)
@@ -142,7 +146,7 @@ class Writer:
             (r for r in results if r.status == "certified"), key=lambda r: (r.index, r.radius)
         )
         best, claims = {each.index: each for each in ranked}, list[dict[str, Any]]()
-        check_count(len(best), self.network)
+        check_count(len(best), self.engine.network)
         if not all(each.is_plain for each in best.values()):
             raise InputError("a proof covers only classes, in a ball that only clip limits")
         with _archive(path) as archive:
@@ -161,30 +165,42 @@ class Writer:
             end if np.isfinite(end) else str(end) for end in result.clip
         ]
         claim["centre"] = np.asarray(centre, np.float64).ravel().tolist()
+        pairs, outputs = None, self.engine.network.output_size
+        if outputs > 1:
+            target = None if result.target is None else np.array([result.target])
+            pairs = rival_pairs(np.array([result.label]), target, outputs)
         for share in _SHARES:
             claim["radius"] = result.radius if share == 1 else printable(share * result.radius)
             with _refusals(f"input {result.index}"):
                 case, _ = robustness(claim, self.checked)
-            budget = Budget.of(result.timeout and _MORE_TIME * result.timeout)
-            is_timed = result.timeout is not None
-            if steps := self._proved(case, budget, result.method == "quadratic", is_timed):
+            ball = Regions.balls(case.centre[np.newaxis], case.radius, result.norm, result.clip)
+            attempts = Attempts.of(self.engine, case, ball, pairs)
+            steps = self._accepted(case, attempts.by_lines())
+            if result.method == "quadratic":
+                steps = steps or self._accepted(case, attempts.by_quadratic_passes())
+            if result.timeout is not None:
+                budget = Budget.of(_MORE_TIME * result.timeout)
+                steps = steps or self._accepted(case, attempts.by_branching(budget))
+            if steps:
                 return claim, steps
         return None
 
-    def _proved(self, case: Case, budget: Budget, quadratic: bool, branching: bool) -> bytes | None:
-        def candidates() -> Iterator[Any]:
-            if (case.lower > case.upper).any():
-                yield [("end", [])]
-            engine = self.computation.engine(with_conditions(self.network, case)).within(budget)
-            yield from Attempts.of(engine, case).steps(quadratic, branching)
+    def _box(self, case: Case, timeout: float | None) -> bytes | None:
+        if (case.lower > case.upper).any():
+            return self._accepted(case, [[("end", [])]])
+        attempts = Attempts.of(
+            self.engine, case, Regions.boxes(*np.array([[case.lower], [case.upper]]))
+        )
+        steps = self._accepted(case, attempts.by_lines())
+        return steps or self._accepted(case, attempts.by_branching(Budget.of(timeout)))
 
-        with suppress(OutOfTimeError):
-            for steps in candidates():
-                # What passes one of the checker's limits is no proof either.
-                with suppress(checker.RejectedError, checker.BadFileError):
-                    if len(stored := b"".join(encoded(steps))) <= MOST_BYTES:
-                        follow(self.checked, case, steps_in(io.BytesIO(stored)))
-                        return stored
+    def _accepted(self, case: Case, candidates: Iterable[list[Step]]) -> bytes | None:
+        """The first that the checker accepts, which it does not past any of its limits."""
+        for steps in candidates:
+            with suppress(checker.RejectedError, checker.BadFileError):
+                if len(stored := b"".join(encoded(steps))) <= MOST_BYTES:
+                    follow(self.checked, case, steps_in(io.BytesIO(stored)))
+                    return stored
         return None
 
 

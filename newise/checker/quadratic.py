@@ -117,6 +117,7 @@ def least_with_forms(
         slope, mine = forms.slopes[own, np.newaxis], m[own]
         reward, price = forms.rewards[own] @ scales, forms.prices[own] @ scales
         least, tallest = np.full(a.shape, np.inf), np.zeros((len(a), 1))
+        farthest = np.zeros(a.shape)
         # The cost is concave in h, so it is least on an edge. Along a piece it is a parabola.
         for tilts, intercepts in edges:
             for at in range(tilts.shape[1]):
@@ -129,14 +130,14 @@ def least_with_forms(
                 over = np.maximum(bend - abs(end - start), 0)
                 dip = np.where(over == 0, 0, over * (over / bend) / 4)
                 least = np.minimum(least, np.minimum(start, end) - dip)
+                farthest = np.maximum(farthest, abs(dr).max(axis=0))
                 tallest = np.maximum(tallest, abs(rise).max(axis=0) + abs(intercept))
-        wide, tall = (
-            abs(knots).max(axis=1, keepdims=True) + abs(anchor[z]),
-            tallest + abs(anchor[own]),
-        )
-        squares = (
-            abs(forms.rewards[own]) @ scales * wide**2 + price * (tall + abs(slope) * wide) ** 2
-        )
+        wide = abs(knots).max(axis=1, keepdims=True) + abs(anchor[z])
+        tall = tallest + abs(anchor[own])
+        # Where a curve is straight its price may be huge, but δr is then next to nothing.
+        terms = tall + abs(slope) * wide
+        squares = price * terms * (farthest + network.rounding * terms)
+        squares += abs(forms.rewards[own]) @ scales * wide**2
         yield z, mine, least - network.rounding * (abs(a) * tall + abs(mine) * wide + 4 * squares)
 
     padded = np.zeros_like(anchor)

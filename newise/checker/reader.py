@@ -116,12 +116,8 @@ def _moved(node: onnx.NodeProto, inputs: list[Any], opset: int) -> list[Any]:
         filler = [*inputs[2:3], *(each.f for each in node.attribute if each.name == "value")]
         require(not any(np.any(each) for each in filler), "it pads with another number than 0")
     arrays = [x.values.astype(np.float64) if isinstance(x, _Varying) else x for x in inputs]
-    ends = (
-        [onnx.ValueInfoProto(name=n) for n in names if n] for names in (node.input, node.output)
-    )
-    graph = onnx.helper.make_graph(
-        [node], "one node", *ends
-    )  # A bare node would get the newest opset.
+    graph = onnx.GraphProto(node=[node])  # A bare node would be run in the newest opset.
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output)
     evaluator = ReferenceEvaluator(graph, opsets={node.domain: opset})
     results = evaluator.run(None, dict(zip(node.input, arrays, strict=True)))
     if node.op_type == "Shape" or not any(varying):

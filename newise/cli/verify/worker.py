@@ -71,7 +71,7 @@ def write_proof(given: Given, path: str, options: Namespace) -> None:
     unwanted = load_property(path)
     files = model_files(given, unwanted.networks, path)
     writer = _writer(files, _networks(files, unwanted, path, options), options)
-    writer.write_property(options.proof, path, Budget.of(options.timeout))
+    writer.write_property(options.proof, path, options.timeout)
 
 
 def _writer(files: list[str], networks: list[Network], options: Namespace) -> Writer:
