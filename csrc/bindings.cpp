@@ -424,7 +424,8 @@ void bind_graph(py::module_& module) {
       .def_readwrite("function", &Node::function)
       .def_readwrite("leak", &Node::leak)
       .def_readwrite("least", &Node::least)
-      .def_readwrite("most", &Node::most);
+      .def_readwrite("most", &Node::most)
+      .def_readwrite("limit", &Node::limit);
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph").def(py::init<std::vector<Node>>());
 }
 

@@ -92,6 +92,7 @@ class Node:
     leak: float
     least: float
     most: float
+    limit: float
     def __init__(
         self, *, operation: Operation, operands: Sequence[int], shape: Sequence[int]
     ) -> None: ...

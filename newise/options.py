@@ -8,12 +8,14 @@ LinearMethod: TypeAlias = Literal[
 Method: TypeAlias = Literal[LinearMethod, "quadratic"]
 Norm: TypeAlias = Literal["inf", "2", "1"]
 Precision: TypeAlias = Literal["float32", "float64"]
+Arithmetic: TypeAlias = Literal["real", "float32"]
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 METHODS: tuple[Method, ...] = get_args(Method)
 LINEAR_METHODS: tuple[LinearMethod, ...] = get_args(LinearMethod)
 NORMS: tuple[Norm, ...] = get_args(Norm)
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+ARITHMETICS: tuple[Arithmetic, ...] = get_args(Arithmetic)
 DEVICES: tuple[Device, ...] = get_args(Device)
 LIGHTING = ("brightness", "contrast")
 

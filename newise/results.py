@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from newise.graph.network import Floats
-from newise.options import Method, Norm, Precision
+from newise.options import Arithmetic, Method, Norm, Precision
 
 Status: TypeAlias = Literal["certified", "misclassified", "falsified", "unknown"]
 Stated: TypeAlias = tuple[float, ...] | str | None
@@ -65,6 +65,8 @@ class Result:
     """With `within`, an output that has moved too far at `counterexample`."""
     position: tuple[int, int] | None = None
     """The top row and left column of a patch that is falsified, or else is not proved."""
+    arithmetic: Arithmetic = "real"
+    """Whether the claim is about exact numbers, or about every float32 execution."""
 
     @property
     def is_plain(self) -> bool:

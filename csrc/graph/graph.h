@@ -40,6 +40,7 @@ struct Node {
   Function function = Function::kRelu;
   double leak = 0;
   double least = -kInfinity<double>, most = kInfinity<double>;
+  double limit = kInfinity<double>;
 
   OperationTraits traits() const { return traits_of(operation); }
   bool is_linear() const { return traits().form == Form::kLinear; }

@@ -44,6 +44,7 @@ void validate(const std::vector<Node>& nodes, int index) {
   require((index == 0) == (node.operation == Operation::kInput), "the input must come first, once");
   require(std::ssize(node.operands) == node.traits().operands, "wrong number of operands");
   require(node.least <= node.most, "a known range must not be empty");
+  require(node.limit >= 0, "a limit must not be negative");
   if (index == 0) return;
 
   for (int operand : node.operands) {

@@ -164,6 +164,21 @@ struct CheckSupport {
   }
 };
 
+// The same, where a value may be too large for the runtime that the graph stands for.
+template <class T>
+struct CheckLimit {
+  static constexpr bool kVectorised = false;
+  Layer<T> layer;
+  double limit;
+  int* undefined;
+
+  template <class V>
+  NEWISE_INLINE void run(int input, int element) const {
+    const Interval<V> values = layer.template values<V>(layer.start(input) + element);
+    if (!(-limit <= values.lower && values.upper <= limit)) undefined[input] = 1;
+  }
+};
+
 // Below, the element with the greatest lower bound. Above, max(z, runner-up) for the element z with
 // the greatest upper bound, relaxed by its chord; no plane is lower at the centre of the box.
 // Both are exact where one element dominates.

@@ -73,6 +73,9 @@ class Pass {
       device_.pace(16 * group.size() * graph_.step_products(node, graph_[node].shape.size()));
       node == 0 ? start_region() : propagate(node);
       if (graph_[node].has_known_range()) launch(node, KeepKnownRange<T>{state_[node]});
+      if (const double limit = graph_[node].limit; limit < kInfinity<double>) {
+        launch(node, CheckLimit<T>{state_[node], limit, state_.undefined});
+      }
       if (needs_diagonals(node)) bound_diagonals(node);
       if (!narrow(node)) return false;
     }

@@ -84,7 +84,7 @@ class State {
 
   Terms<double*> operand_terms{}, result_terms{};
   double* radii = nullptr;
-  int* undefined = nullptr;  // for each input: whether a range may leave a curve's support
+  int* undefined = nullptr;  // for each input: whether a range may leave a support or a limit
 
   // What the current pass is about.
   int inputs = 0;

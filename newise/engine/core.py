@@ -421,6 +421,7 @@ def _lowered(node: ir.Node, holders: dict[int, _core.Node]) -> _core.Node:
         shape=(math.prod(axes[:-2]), *axes[-2:]),
     )
     lowered.least, lowered.most = node.known_range
+    lowered.limit = node.limit
     if isinstance(operation, ir.Affine):
         if (holder := holders.setdefault(id(operation.weight), lowered)) is lowered:
             lowered.set_weight(operation.weight)

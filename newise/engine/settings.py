@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from newise.engine import Engine, checks
 from newise.engine.perturbation import Perturbation
 from newise.errors import InputError
+from newise.graph.execution import executed
 from newise.graph.network import Network
 from newise.graph.normalization import normalized
 from newise.options import (
+    ARITHMETICS,
     DEFAULT_EFFORT,
     DEFAULT_METHOD,
     DEVICES,
@@ -149,6 +151,11 @@ def _nearest(values: Sequence[Fraction] | None) -> tuple[float, ...] | None:
 def check_network(network: object) -> None:
     if not isinstance(network, Network):
         raise TypeError(f"expected a network from newise.load, not {type(network).__name__}")
+
+
+def in_arithmetic(network: Network, arithmetic: str) -> Network:
+    check_network(network)
+    return executed(network, checks.choice("arithmetic", arithmetic, ARITHMETICS))
 
 
 def input_rows(network: Network, inputs: ArrayLike, name: str = "the input") -> NDArray[Any]:

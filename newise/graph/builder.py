@@ -15,12 +15,15 @@ from newise.errors import InputError
 from newise.graph import network as ir
 from newise.graph.limits import LARGEST_TENSOR, check_graph, check_size
 from newise.graph.network import ActivationKind, Floats, Head, Indices, Network, Node, Shape
-from newise.graph.rounded import Constant
-from newise.graph.simplify import finished, survivors
+from newise.graph.noise import Noise
+from newise.graph.rounded import LARGEST_WEIGHT_ERROR, Constant
+from newise.graph.simplify import check_weights, finished, survivors
 from newise.graph.window import Window
 
 Numbers: TypeAlias = ArrayLike | Constant
 """Arrays are taken as exact. Compute derived weights with `Constant`, which tracks rounding."""
+
+_LARGEST_NOISE = 2.0**-7  # of a weight. The core takes up to 0.01.
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Builder:
         self.input = Tensor(0, shape)
         self.name = ""
         self.activations = 0
+        self.rounds = False
         self._approximates = False
         self._elements = 0
         self._weights: dict[bytes, Floats] = {}
@@ -63,11 +67,13 @@ class Builder:
         """A builder that holds this network, and its outputs before any head."""
         builder = Builder(network.input_shape)
         builder._nodes, builder._approximates = list(network.nodes), network.approximates
+        builder.rounds = network.rounds
         return builder, Tensor(len(network.nodes) - 1, (network.output_size,))
 
     def apply(self, network: Network, x: Tensor) -> Tensor:
         """Another network's outputs for x, flat and before any head."""
         self._approximates |= network.approximates
+        self.rounds |= network.rounds
         tensors = [Tensor(self._stored_as(x, network.input_shape), network.input_shape)]
         for node in network.nodes[1:]:
             tensors.append(self.repeat(node, [tensors[at] for at in node.operands]))
@@ -236,6 +242,11 @@ class Builder:
         self._approximates |= bool(most)
         return Constant(np.zeros(()), np.array(most))
 
+    def noisy(self, x: Tensor, noise: Noise) -> Tensor:
+        node = noise.after(x.node, self._nodes[x.node])
+        copy = self.repeat(replace(node, name=self.name or node.name), [Tensor(x.node, node.shape)])
+        return Tensor(copy.node, x.shape)
+
     def constant(self, value: Numbers) -> Tensor:
         """For an operand that must be a tensor."""
         numbers = Constant.of(value)
@@ -287,7 +298,10 @@ class Builder:
             ir.IndexMap(output.indices().ravel()), (0,), (output.size,)
         )
         nodes = finished(self._nodes, last)
-        return Network(nodes, head, replay, output.shape, approximates=self._approximates)
+        check_weights(nodes, _LARGEST_NOISE if self.rounds else LARGEST_WEIGHT_ERROR)
+        return Network(
+            nodes, head, replay, output.shape, approximates=self._approximates, rounds=self.rounds
+        )
 
     def kept(self, output: Tensor) -> list[int]:
         """The node behind each of those that `finish` gives for this output."""

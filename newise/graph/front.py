@@ -22,7 +22,9 @@ def preceded(
     whole, mapped = Builder.after(builder.finish(x))
     last = whole.apply(network, mapped).node
     nodes = tuple(map(whole.node, range(last + 1)))
-    return Network(nodes, network.head, replay, approximates=network.approximates)
+    return Network(
+        nodes, network.head, replay, approximates=network.approximates, rounds=network.rounds
+    )
 
 
 def scaled(shape: Shape, weights: Constant, centre: Constant) -> tuple[Builder, Tensor]:

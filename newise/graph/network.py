@@ -133,6 +133,8 @@ class Node:
     shape: Shape
     known_range: tuple[float, float] = (-math.inf, math.inf)
     """Holds every element wherever the network is defined. Proofs trust this."""
+    limit: float = math.inf
+    """Where an element may be larger than this in size, the network counts as undefined."""
 
     @property
     def size(self) -> int:
@@ -145,6 +147,15 @@ class Node:
             return "leaky relu" if self.operation.leak else self.operation.kind
         names = {IndexMap: "index map", MaxPool: "max pool"}
         return names.get(type(self.operation), type(self.operation).__name__.lower())
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Reads a network's file again, keeping every step that a runtime rounds."""
+
+    nodes: tuple[Node, ...]
+    """As they were imported. A copy of the network with other nodes is no longer that file."""
+    trace: Callable[[], tuple[Node, ...]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,6 +178,9 @@ class Network:
     """Whether some bias's error varies with the input, so that the true function may jump."""
     tensors: tuple[Mapping[str, Shape], Mapping[str, Shape]] | None = None
     """An ONNX file's inputs and its outputs, in the order in which they are joined."""
+    rounds: bool = False
+    """Whether the constants' errors stand for float32's, so that no two of them need be equal."""
+    source: Source | None = None
 
     @property
     def input_shape(self) -> Shape:

@@ -9,6 +9,7 @@ import numpy as np
 
 from newise.errors import InputError
 from newise.graph.builder import Builder
+from newise.graph.execution import charged
 from newise.graph.front import preceded
 from newise.graph.network import Floats, Network, Shape
 from newise.graph.rounded import Constant
@@ -32,6 +33,8 @@ def normalized(
     scaled = builder.scale(builder.input, Constant.of(1.0) / divisor, -shift / divisor)
     if scaled == builder.input:
         return network
+    if network.rounds:
+        builder, scaled = Builder.after(charged(builder.finish(scaled)))
     original = network.replay
     replay = original and (lambda inputs: original((inputs - centre) / spread))
     return preceded(network, builder, scaled, replay)

@@ -11,12 +11,17 @@ import numpy as np
 
 from newise.errors import InputError
 from newise.graph.network import Affine, IndexMap, Node, Scale
-from newise.graph.rounded import LARGEST_WEIGHT_ERROR
 
 
 def finished(nodes: Sequence[Node], output: int) -> tuple[Node, ...]:
     """The nodes that `output` needs, simplified exactly, checked and made read-only."""
     return tuple(_frozen(node) for node in pruned(_shifts_folded(pruned(nodes, output)), -1))
+
+
+def check_weights(nodes: Sequence[Node], most: float) -> None:
+    for node in nodes:
+        if isinstance(node.operation, Affine) and not node.operation.weight_error <= most:
+            raise InputError(f"layer {node.name!r} has a weight that float64 cannot represent")
 
 
 def survivors(nodes: Sequence[Node], output: int) -> list[int]:
@@ -55,6 +60,7 @@ def _shifts_folded(nodes: list[Node]) -> list[Node]:
         if (
             isinstance(linear, Affine)
             and readers[node.operands[0]] == 1
+            and layer.limit == node.limit == np.inf
             and not (linear.bias.any() or linear.bias_error.any())
         ):
             biased = replace(linear, bias=shift.bias, bias_error=shift.bias_error)
@@ -74,8 +80,6 @@ def _frozen(node: Node) -> Node:
         }
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError(f"layer {node.name!r} has a weight or bias that is NaN or infinite")
-        if not operation.weight_error <= LARGEST_WEIGHT_ERROR:
-            raise InputError(f"layer {node.name!r} has a weight that float64 cannot represent")
     else:
         return node
     for array in arrays.values():

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from newise.graph.builder import Builder, Tensor
 from newise.graph.compound import reduced
 from newise.graph.network import Head, Network
+from newise.graph.noise import of_head
 from newise.graph.rounded import Constant
 from newise.graph.window import Window
 
@@ -63,7 +64,8 @@ def softmax(builder: Builder, x: Tensor, axes: Sequence[int], allowed: ArrayLike
 def after_head(builder: Builder, logits: Tensor, head: Head | None) -> Tensor:
     if head is None:
         return logits
-    return (softmax if head == "softmax" else log_softmax)(builder, logits, [0])
+    outputs = (softmax if head == "softmax" else log_softmax)(builder, logits, [0])
+    return builder.noisy(outputs, of_head(logits.size)) if builder.rounds else outputs
 
 
 def with_head(network: Network) -> Network:

@@ -13,6 +13,7 @@ import numpy as np
 from newise.decimals import DOWN, UP, to_double
 from newise.errors import InputError
 from newise.graph.network import Activation, Dense, Floats, IndexMap, Network, Node
+from newise.graph.noise import CURVES
 from newise.graph.simplify import finished
 
 Threshold: TypeAlias = float | Fraction | Decimal
@@ -60,11 +61,15 @@ def two_classes(network: Network, threshold: Fraction) -> Network:
     """
     curve, node, element = _final_curve(network)
     low = high = threshold
-    if curve == "sigmoid":
-        low, high = _log_bracket(threshold / (1 - threshold))
-    elif curve == "tanh":
-        low, high = (end / 2 for end in _log_bracket((1 + threshold) / (1 - threshold)))
-    level = float(low)
+    if curve is not None:
+        error = CURVES[curve].relative + CURVES[curve].absolute
+        slack = Fraction(error if network.rounds else 0)
+        least, most = _CURVE_RANGES[curve]
+        if least + slack < threshold < most - slack:
+            low, high = _inverse(curve, threshold - slack)[0], _inverse(curve, threshold + slack)[1]
+        else:  # The runtime's error alone can take the curve's limit across the threshold.
+            node, element = len(network.nodes) - 1, 0
+    level = float((low + high) / 2 if network.rounds else low)
     error = to_double(max(high - Fraction(level), Fraction(level) - low), UP)
 
     weight = np.zeros((2, network.nodes[node].size))
@@ -89,9 +94,20 @@ def _final_curve(network: Network) -> tuple[str | None, int, int]:
     while isinstance(node.operation, IndexMap) and node.operation.source[element] >= 0:
         element = int(node.operation.source[element])
         node = network.nodes[node.operands[0]]
+    if network.rounds and node.operands:
+        before = network.nodes[node.operands[0]]
+        node = before if before.kind in _CURVE_RANGES else node  # Only its noise reads a curve.
     if isinstance(node.operation, Activation) and node.operation.kind in _CURVE_RANGES:
         return node.operation.kind, node.operands[0], element
     return None, len(network.nodes) - 1, 0
+
+
+def _inverse(curve: str, value: Fraction) -> tuple[Fraction, Fraction]:
+    """Encloses the point at which the curve has this value."""
+    if curve == "sigmoid":
+        return _log_bracket(value / (1 - value))
+    low, high = _log_bracket((1 + value) / (1 - value))
+    return low / 2, high / 2
 
 
 def _log_bracket(ratio: Fraction) -> tuple[Fraction, Fraction]:

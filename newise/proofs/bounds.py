@@ -15,9 +15,10 @@ from newise.engine.budget import Budget
 from newise.engine.gpu import is_cupy, on_host
 from newise.engine.perturbation import ARRAY_KEYWORDS
 from newise.engine.regions import Regions
-from newise.engine.settings import Options, Settings, check_network, input_rows
+from newise.engine.settings import Options, Settings, in_arithmetic, input_rows
 from newise.errors import InputError
 from newise.graph.builder import Builder
+from newise.graph.execution import held_values
 from newise.graph.limits import check_size
 from newise.graph.network import Floats, Network
 from newise.graph.rounded import Constant
@@ -49,14 +50,17 @@ def bounds(
     upper: ArrayLike | None = None,
     rows: checks.Reals | None = None,
     timeout: float | None = None,
+    arithmetic: str = "real",
     **options: Unpack[Options],
 ) -> tuple[Floats, Floats]:
     """Lower and upper bounds of the model's outputs, with one row an input.
 
     Give `inputs` and `eps` for balls, or `lower` and `upper` for boxes. A patch needs no `eps`.
     With `rows`, a matrix C, the bounds are of C·y. With `timeout`, each input's are narrowed for
-    up to that many seconds, and the result is a `Brackets`.
+    up to that many seconds, and the result is a `Brackets`. With `arithmetic="float32"` they hold
+    for every float32 execution of an ONNX model.
     """
+    network = in_arithmetic(network, arithmetic)
     network = network if rows is None else _combined(network, rows)
     settings, parts = _request(network, inputs, eps, lower, upper, options)
     if timeout is None:
@@ -95,6 +99,7 @@ def linear_bounds(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     rows: checks.Reals | None = None,
+    arithmetic: str = "real",
     **options: Unpack[Options],
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """`(lower_A, lower_b, upper_A, upper_b)`, with one entry for each input.
@@ -102,7 +107,7 @@ def linear_bounds(
     At every flat x of its region, lower_A·x + lower_b ≤ y ≤ upper_A·x + upper_b holds exactly.
     The arguments are those of `bounds`.
     """
-    check_network(network)
+    network = in_arithmetic(network, arithmetic)
     network = with_head(network) if rows is None else _combined(network, rows)
     settings, parts = _request(network, inputs, eps, lower, upper, {**options, "device": "cpu"})
     if (method := settings.method) == "quadratic":
@@ -126,9 +131,11 @@ def layer_bounds(
     eps: checks.Reals | None = None,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
+    arithmetic: str = "real",
     **options: Unpack[Options],
 ) -> list[LayerBounds]:
     """As `bounds`, for every layer from the input to the outputs before any final softmax."""
+    network = in_arithmetic(network, arithmetic)
     settings, parts = _request(network, inputs, eps, lower, upper, options)
     nodes = settings.engine.network.nodes
     ends = np.cumsum([node.size for node in nodes], dtype=np.int64)
@@ -141,14 +148,13 @@ def layer_bounds(
 
     lows, highs = (np.split(side, ends[:-1], axis=1) for side in united(parts, bound))
     return [
-        LayerBounds(node.name, node.kind, node.shape, low, high)
-        for node, low, high in zip(nodes, lows, highs, strict=True)
+        LayerBounds(nodes[at].name, kind, nodes[at].shape, lows[at], highs[at])
+        for at, kind in held_values(settings.engine.network)
     ]
 
 
 def _combined(network: Network, rows: checks.Reals) -> Network:
     """The network whose outputs are the rows' weighted sums of this one's, after any head."""
-    check_network(network)
     matrix = np.atleast_2d(checks.doubles("rows", rows, UP))
     if matrix.ndim > 2 or matrix.shape[1] != network.output_size or not len(matrix):
         raise InputError(

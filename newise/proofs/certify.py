@@ -21,9 +21,10 @@ from newise.engine.gpu import on_host
 from newise.engine.labels import given_labels
 from newise.engine.perturbation import stated, stated_region
 from newise.engine.regions import Regions
-from newise.engine.settings import Options, Settings, input_rows
+from newise.engine.settings import Options, Settings, in_arithmetic, input_rows
 from newise.errors import InputError
 from newise.graph.network import Floats, Indices, Network
+from newise.graph.noise import keeping_order
 from newise.graph.threshold import Threshold, exact_threshold, two_classes
 from newise.graph.tolerance import output_of_class
 from newise.proofs.answers import Answer, Inquiry, Outcome
@@ -49,6 +50,7 @@ def certify(
     threshold: Threshold | None = None,
     timeout: float | None = None,
     within: checks.Reals | None = None,
+    arithmetic: str = "real",
     **options: Unpack[Options],
 ) -> list[Result]:
     """Prove the largest radius within which each input keeps its label, or decide `eps`.
@@ -67,6 +69,8 @@ def certify(
 
     With `within`, one value or one for each output, there are no classes. The claim is instead that
     each output stays within that much of its value at the input.
+
+    With `arithmetic="float32"` the claim is about every float32 execution of an ONNX model.
     """
     return list(
         iter_certify(
@@ -79,6 +83,7 @@ def certify(
             threshold=threshold,
             timeout=timeout,
             within=within,
+            arithmetic=arithmetic,
             **options,
         )
     )
@@ -96,6 +101,7 @@ def iter_certify(
     threshold: Threshold | None = None,
     timeout: float | None = None,
     within: checks.Reals | None = None,
+    arithmetic: str = "real",
     first_index: int = 0,
     **options: Unpack[Options],
 ) -> Iterator[Result]:
@@ -104,12 +110,15 @@ def iter_certify(
     `first_index` numbers the first input, for a data set that is taken in parts.
     """
     rows, level, tolerances = input_rows(network, inputs), None, None
+    original, network = network, in_arithmetic(network, arithmetic)
+    if target is not None:
+        network = keeping_order(network)
     if within is not None:
         if not (labels is None and target is None and threshold is None):
             raise InputError("within is about values, so it takes no label, target or threshold")
         tolerances = checked_tolerances(within, network)
     else:
-        labels, level = given_labels(inputs, labels), exact_threshold(network, threshold)
+        labels, level = given_labels(inputs, labels), exact_threshold(original, threshold)
         network = network if level is None else two_classes(network, level)
     count, outputs = len(rows), network.output_size
     settings, terms = Settings.of(network, rows, options), stated_region(options)
@@ -238,6 +247,7 @@ class _Job:
                 mean=settings.mean,
                 std=settings.std,
                 precision=settings.precision,
+                arithmetic="float32" if settings.engine.network.rounds else "real",
                 status=answer.outcome.status,
                 radius=answer.outcome.radius,
                 capped=answer.outcome.capped,

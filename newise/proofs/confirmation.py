@@ -55,7 +55,12 @@ def confirmed_leads(engine: Engine, points: Floats, pairs: Indices) -> Floats:
     """A positive lower bound of y_i − y_j where the original file agrees that i wins, or else 0.
 
     The bound is about exact arithmetic, so neither that nor the runtime's rounding decides alone.
+    A claim about every execution is broken by one, so there it is the runtime's own lead.
     """
+    if engine.network.rounds and (outputs := replayed(engine.network, points)) is not None:
+        with np.errstate(invalid="ignore"):
+            leads = differences(outputs, pairs)
+        return np.where(leads > 0, leads, 0)
     leads = leads_at(engine, points, pairs)
     wins = np.isfinite(leads) & (leads > 0)
     if wins.any() and (outputs := replayed(engine.network, points)) is not None:

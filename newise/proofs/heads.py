@@ -10,6 +10,7 @@ import numpy as np
 from newise.engine import Engine
 from newise.engine.regions import Regions
 from newise.graph.network import ROUNDOFF, Floats
+from newise.graph.noise import of_head
 from newise.options import Method
 from newise.proofs.methods import tightest
 
@@ -37,6 +38,10 @@ def bound_head(engine: Engine, regions: Regions, method: Method) -> tuple[Floats
         if engine.network.head == "softmax":
             tiny = np.finfo(np.float64).tiny
             lower, upper = np.maximum(np.exp(lower) - tiny, 0), np.exp(upper) + tiny
+        if engine.network.rounds:  # The noise has room for the rounding of these steps.
+            relative, absolute, _ = of_head(classes)
+            lower -= relative * abs(lower) + absolute
+            upper += relative * abs(upper) + absolute
     return lower, upper
 
 

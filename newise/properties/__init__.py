@@ -168,6 +168,11 @@ class Property:
     """Those that a VNN-LIB 2.0 file declares. Their tensors are numbered in this order."""
 
     @property
+    def is_float32(self) -> bool:
+        """Whether its file declares that type, which asks about float32 arithmetic."""
+        return any(each.inputs[0].element_type == "float32" for each in self.networks)
+
+    @property
     def compact_cases(self) -> Sequence[Case]:
         """Cases that hold at the same points as `cases`, with their choices not multiplied out."""
         return self.cases.compact if isinstance(self.cases, LazyCases) else self.cases

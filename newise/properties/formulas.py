@@ -76,6 +76,17 @@ def number(lexeme: str) -> Polynomial:
     return {None: value} if value else {}
 
 
+def nearest_single(value: Fraction) -> Fraction:
+    """The nearest float32, rounded once and with ties to even."""
+    size = abs(value)
+    exponent = size.numerator.bit_length() - size.denominator.bit_length()
+    exponent -= size < Fraction(2) ** exponent
+    step = Fraction(2) ** (max(exponent, -126) - 23)
+    if abs(nearest := round(value / step) * step) >= 2**128:
+        raise InputError("a number is too large for float32")
+    return nearest
+
+
 def arithmetic(operator: str, operands: Sequence[Polynomial]) -> Polynomial:
     """+, -, * or /, from left to right. A - with one operand negates it."""
     first, *rest = operands

@@ -22,6 +22,8 @@ _DIGESTS = {
 def identity(run: Run) -> dict[str, Any]:
     """Settings that are off are left out, so that older files agree about newer settings."""
     terms = stated_region(run.keywords) | {"within": stated(run.keywords.get("within"))}
+    if run.keywords.get("arithmetic") == "real":
+        terms["arithmetic"] = None
     settings = {
         name: value
         for name, value in {**run.keywords, **terms}.items()
@@ -41,13 +43,14 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[st
     found = [phrase for key, phrase in _DIGESTS.items() if stored[key] != wanted[key]]
     then, now = stored["settings"], wanted["settings"]
     return found + [
-        f"--{name.replace('_', '-')} {_shown(then.get(name))} (now {_shown(now.get(name))})"
+        f"--{name.replace('_', '-')} {_shown(name, then)} (now {_shown(name, now)})"
         for name in then | now
         if then.get(name) != now.get(name)
     ]
 
 
-def _shown(value: object) -> str:
+def _shown(name: str, settings: Mapping[str, Any]) -> str:
+    value = settings.get(name, "real" if name == "arithmetic" else None)
     if isinstance(value, list):
         return " ".join(map(str, value))
     return "off" if value is None else "on" if value is True else str(value)

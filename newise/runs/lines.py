@@ -15,7 +15,7 @@ from newise.errors import InputError
 from newise.escaping import csv_cell, json_text
 
 _TEXT_COLUMNS = (
-    *("status", "method", "norm", "precision", "name", "newise_version"),
+    *("status", "method", "norm", "precision", "arithmetic", "name", "newise_version"),
     *("model_digest", "inputs_digest", "labels_digest"),
 )
 

@@ -13,17 +13,18 @@ from typing import Any, BinaryIO, NamedTuple, get_args
 import newise
 from newise.arithmetic import standard_arithmetic
 from newise.errors import InputError, file_errors
-from newise.options import NORMS
+from newise.options import ARITHMETICS, NORMS
 from newise.results import Result, Status
 from newise.runs.identity import differences, identity
 from newise.runs.lines import Csv, JsonLines, layout_of
 from newise.runs.records import to_record, to_result
 from newise.runs.run import Run
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Adding a key keeps the version. Changing what one means raises it, and still reads the old.
 
-Version 2 has other regions and claims. A plain result stays version 1, which every release reads.
+Version 2 has other regions and claims, and version 3 float32 arithmetic, whose counterexamples
+need not be real ones. A plain result stays version 1, which every release reads.
 """
 
 _LONGEST_LINE = 2**20
@@ -67,7 +68,7 @@ class ResultFile:
 
     def add(self, result: Result) -> None:
         record = {
-            "format_version": 1 if result.is_plain else FORMAT_VERSION,
+            "format_version": _version(result),
             **to_record(result),
             "newise_version": newise.__version__,
             **self._identity,
@@ -153,6 +154,10 @@ def _lines(
             yield _Line(record, result, whole)
 
 
+def _version(result: Result) -> int:
+    return 3 if result.arithmetic == "float32" else 1 if result.is_plain else 2
+
+
 def _checked(record: dict[str, Any], path: str | os.PathLike[str]) -> Result:
     version = int(record.get("format_version", 0))
     if version > FORMAT_VERSION:
@@ -169,7 +174,8 @@ def _checked(record: dict[str, Any], path: str | os.PathLike[str]) -> Result:
         and isinstance(result.capped, bool)
         and type(result.index) is int
         and all((type(each) is int) != bool(result.within) for each in classes)
-        and result.is_plain == (version == 1)
+        and result.arithmetic in ARITHMETICS
+        and version == _version(result)
         and all(0 <= radius < math.inf for radius in radii)
         and result.seconds >= 0
     ):

@@ -42,7 +42,7 @@ def print_records(
     options: Mapping[str, Any],
     head: Head | None,
 ) -> None:
-    names = ("norm", "clip", "mean", "std", "precision", "timeout")
+    names = ("norm", "clip", "mean", "std", "precision", "timeout", "arithmetic")
     terms = {name: options[name] for name in names}
     eps = None if options["eps"] is None else to_decimal(options["eps"], DOWN)
     terms |= {"eps": eps, "head": head, "rows": stated(options["rows"]), **stated_region(options)}

@@ -16,6 +16,7 @@ from newise.cli.flags.region import has_patch, values_of
 from newise.cli.output.progress import announce_long_work, progress_bar
 from newise.cli.output.region import conditions, extent
 from newise.cli.output.terminal import print_sentence
+from newise.cli.output.text import ARITHMETIC_SENTENCES
 from newise.decimals import DOWN, to_text
 from newise.engine.checks import method_names
 from newise.errors import InputError
@@ -65,6 +66,7 @@ def run(arguments: Namespace) -> None:
         f"Proved: each {subject} stays in its range "
         f"{extent(arguments, to_text(arguments.eps or 0, DOWN))} ({conditions(arguments)})."
     )
+    print_sentence(ARITHMETIC_SENTENCES[arguments.arithmetic])
     if is_timed:
         print_sentence(
             "Some point gives the least value shown, and some the largest, so the true ends lie "
@@ -73,9 +75,8 @@ def run(arguments: Namespace) -> None:
             else "Where the table shows nan, the time ended before any point was tried."
         )
     if not finite:
-        print_sentence(
-            "An infinite bound says nothing: values overflowed. Try --precision float64."
-        )
+        advice = " Try --precision float64." * (arguments.arithmetic == "real")
+        print_sentence(f"An infinite bound says nothing: values overflowed.{advice}")
     if arguments.layers and network.head is not None:
         print_sentence(f"The last layer holds the logits, before the final {network.head}.")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from newise.cli.flags.region import has_patch
 from newise.cli.output.region import conditions, extent, values_text
-from newise.cli.output.text import exact_text
+from newise.cli.output.text import ARITHMETIC_SENTENCES, exact_text
 from newise.decimals import DOWN, UP, to_text
 from newise.runs.run import Run
 from newise.runs.summary import Summary
@@ -22,6 +22,7 @@ def explanation(summaries: Sequence[Summary], arguments: Namespace, job: Run) ->
         f"{'Proved:' if is_proved else 'Not proved: that'} {_claim(arguments, job)} "
         f"{extent(arguments, radius, subject)} ({conditions(arguments)})."
     )
+    yield ARITHMETIC_SENTENCES[arguments.arithmetic]
     if arguments.timeout is not None:
         yield f"Each input had up to {arguments.timeout:g} s, and more time may prove more."
     if job.network.head is not None and arguments.within is None:
@@ -55,7 +56,9 @@ def _unknown(arguments: Namespace) -> Iterator[str]:
     cause = "the time ran out, or " * timed + "the bounds are too loose to decide"
     advice = "" if timed or searched else "; --timeout may decide it"
     yield f"Unknown: {cause}, so the claim may be true{advice}."
-    if not timed and searched and arguments.precision == "float32":
+    if arguments.arithmetic == "float32":
+        yield "Rounding that may exceed the margin, or values that may overflow, also give unknown."
+    elif not timed and searched and arguments.precision == "float32":
         cause = "a tie" if arguments.within is None else "a tolerance near the rounding error"
         yield f"No radius at all points to {cause}, or to huge values: try --precision float64."
 

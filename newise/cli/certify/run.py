@@ -14,6 +14,7 @@ from newise.cli.certify.report import Report, caption
 from newise.cli.flags.inputs import labels_from, open_model_and_inputs
 from newise.cli.flags.proof import engine_options
 from newise.cli.flags.region import has_patch, values_of
+from newise.cli.output.drift import MOST_COMPARED, run_warning
 from newise.cli.output.jsonlines import print_record
 from newise.cli.output.progress import announce_long_work, progress_bar
 from newise.cli.output.region import radius_name
@@ -36,10 +37,13 @@ def run(arguments: Namespace) -> int:
     report, points = Report(job, arguments), None
     if arguments.save_attack is not None:
         points = CounterexampleFile(arguments.save_attack, job.inputs, job.network.input_shape)
+    proved: dict[int, int | None] = {}
     try:
         with closing(_results(job, arguments)) as results:
             for result in results:
                 report.add(result)
+                if result.status == "certified" and len(proved) < MOST_COMPARED:
+                    proved[result.index] = result.label
                 if points is not None:
                     points.describe(result.index, caption(result))
                     if result.counterexample is not None:
@@ -50,6 +54,8 @@ def run(arguments: Namespace) -> int:
         if not arguments.json:
             report.print()
 
+    if arguments.arithmetic == "real" and (warning := run_warning(job, proved)):
+        print(warning, file=sys.stderr)
     notes = [] if points is None else [points.write()]
     if arguments.plot is not None:
         from newise.runs.plot import accuracy_figure

@@ -3,7 +3,7 @@
 from argparse import _ActionsContainer
 
 from newise.cli.flags.numbers import parse_typed
-from newise.options import PRECISIONS
+from newise.options import ARITHMETICS, PRECISIONS
 
 
 def add_normalization(group: _ActionsContainer, when: str) -> None:
@@ -21,6 +21,16 @@ def add_normalization(group: _ActionsContainer, when: str) -> None:
 def add_precision(group: _ActionsContainer) -> None:
     group.add_argument(
         "--precision", choices=PRECISIONS, default="float32", help="default: %(default)s"
+    )
+
+
+def add_arithmetic(group: _ActionsContainer, default: str | None = "real") -> None:
+    group.add_argument(
+        "--arithmetic",
+        choices=ARITHMETICS,
+        default=default,
+        help="prove the claim for exact numbers, or for every float32 execution "
+        f"(default: {default or 'real, unless the property declares float32'})",
     )
 
 

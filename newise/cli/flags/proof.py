@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from newise.cli.flags.computation import (
+    add_arithmetic,
     add_max_memory,
     add_precision,
     add_threads,
@@ -44,6 +45,7 @@ def add_computation_options(parser: ArgumentParser) -> None:
         help="how hard 'optimized' and 'quadratic' work: 0 is quick, 10 thorough "
         "(default: %(default)s)",
     )
+    add_arithmetic(engine)
     add_precision(engine)
     engine.add_argument("--device", choices=DEVICES, default="auto", help="default: %(default)s")
     add_threads(engine)
@@ -52,5 +54,5 @@ def add_computation_options(parser: ArgumentParser) -> None:
 
 def engine_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords that `certify` and `bounds` hand to the API. Call it once: it reads files."""
-    computation = ("method", "effort", "precision", "device", "threads", "max_memory")
+    computation = ("method", "effort", "arithmetic", "precision", "device", "threads", "max_memory")
     return region_keywords(arguments) | {name: getattr(arguments, name) for name in computation}

@@ -9,6 +9,10 @@ from newise.decimals import DOWN, UP, Direction, to_text
 from newise.options import Norm
 
 NORM_NAMES: dict[Norm, str] = {"inf": "L-infinity", "2": "L2", "1": "L1"}
+ARITHMETIC_SENTENCES = {
+    "real": "Arithmetic: real, with no rounding. --arithmetic float32 covers a runtime's rounding.",
+    "float32": "Arithmetic: float32, in every execution of the model's operators.",
+}
 
 
 def shape_text(shape: Iterable[int]) -> str:

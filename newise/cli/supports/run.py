@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 _ANSWERS = {
-    "onnx-element-types": ["real"],
+    "onnx-element-types": ["real", "float32"],
     "vnnlib-versions": ["2.0", "2.0"],
     "hidden-node-theories": ["NH"],
     "multiple-input-output-theories": ["SIO", "MIO"],
@@ -24,9 +24,13 @@ def run(arguments: Namespace) -> None:
 
 def _answer(question: str) -> Sequence[object]:
     if question == "onnx-operators":
-        from newise.formats.onnx.operators import HEADS, OPERATORS
+        from newise.formats.onnx.execution import MODELLED
+        from newise.formats.onnx.operators import OPERATORS
 
-        return sorted({name.rpartition(".")[2] for name in (*OPERATORS, *HEADS)})
+        # An operator with no list of types has them all.
+        return sorted(
+            each.rpartition(".")[2] + " real" * (each not in MODELLED) for each in OPERATORS
+        )
     if question == "onnx-opset-versions":
         import onnx
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from newise.cli.flags.computation import add_max_memory, add_precision, add_threads
+from newise.cli.flags.computation import add_arithmetic, add_max_memory, add_precision, add_threads
 from newise.cli.flags.numbers import parse_nearest
 from newise.cli.flags.reporting import add_json
 
@@ -41,6 +41,7 @@ def add_options(parser: ArgumentParser) -> None:
     engine.add_argument(
         "--no-attack", action="store_true", help="try only the points that branch and bound meets"
     )
+    add_arithmetic(engine, None)
     add_precision(engine)
     add_threads(engine)
     add_max_memory(engine)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
+from newise.cli.output.text import ARITHMETIC_SENTENCES
+
 SHOWN = 10
 """How many elements of each of a witness's tensors are printed for people."""
 
@@ -39,6 +41,9 @@ class Outcome:
     witness: tuple[Values, ...] | None = None
     serialised: dict[str, bytes] = field(default_factory=dict)
     vacuous: bool = False
+    arithmetic: str | None = None
+    """None if the time ran out before the property was read, and no flag chose it."""
+    warning: str | None = None
 
 
 def plain_text(outcome: Outcome, seconds: float) -> str:
@@ -49,8 +54,16 @@ def plain_text(outcome: Outcome, seconds: float) -> str:
         lines += (f"  {name} = {_digits(number)}" for name, number in shown)
         if rest := len(values.numbers) - len(values.first_names):
             lines.append(f"  ... and {rest:,} more, which --json and --result give")
+    if outcome.arithmetic is not None:
+        lines.append(_arithmetic(outcome.status, outcome.arithmetic))
     domains = f"; domains bounded: {outcome.domains:,}" if outcome.domains else ""
     return "\n".join([*lines, f"Time: {seconds:.2f} s{domains}."])
+
+
+def _arithmetic(status: str, arithmetic: str) -> str:
+    if status == "sat":  # It rests on the witness's outputs, whatever a proof would have covered.
+        return f"Arithmetic: {arithmetic}."
+    return ARITHMETIC_SENTENCES[arithmetic]
 
 
 def record(outcome: Outcome, seconds: float) -> dict[str, object]:
@@ -59,6 +72,7 @@ def record(outcome: Outcome, seconds: float) -> dict[str, object]:
         "seconds": round(seconds, 3),
         "domains": outcome.domains,
         "witness": outcome.witness and _witness_record(outcome.witness),
+        "arithmetic": outcome.arithmetic,
     }
 
 

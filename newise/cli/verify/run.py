@@ -41,11 +41,13 @@ def run(arguments: Namespace) -> int:
     try:
         outcome = in_child(work, deadline + _GRACE)
     except TimeoutError:
-        outcome = Outcome("timeout")
+        outcome = Outcome("timeout", arithmetic=arguments.arithmetic)
     except ChildError as error:
         print(f"newise: internal error: {error}", file=sys.stderr)
         return INTERNAL_FAILURE
     seconds = time.monotonic() - began
+    if outcome.warning:
+        print(outcome.warning, file=sys.stderr)
     if outcome.serialised:
         _save_tensors(Path(arguments.serialise_assignments), outcome.serialised)
     if arguments.result is not None:

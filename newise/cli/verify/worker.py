@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import replace
 from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import islice
@@ -12,6 +13,7 @@ import numpy as np
 
 from newise.cli.flags.model import stated_shape
 from newise.cli.output.destinations import check_destination, check_weights
+from newise.cli.output.drift import property_warning
 from newise.cli.verify.models import Given, model_files
 from newise.cli.verify.report import SHOWN, Outcome, Values, tensor_file
 from newise.engine.budget import Budget
@@ -23,6 +25,8 @@ from newise.graph.network import Network
 from newise.proofs.verify import decide
 from newise.properties import Property
 from newise.properties.declarations import DeclaredTensor
+
+_TIME_TO_COMPARE = 2  # seconds. With less left, the warning could cost the answer.
 
 
 def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outcome:
@@ -41,13 +45,18 @@ def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outco
     computation = Options(
         precision=options.precision, threads=options.threads, max_memory=options.max_memory
     )
-    verdict = decide(networks, unwanted, Budget(deadline), not options.no_attack, computation)
+    budget, attack = Budget(deadline), not options.no_attack
+    verdict = decide(networks, unwanted, budget, attack, computation, options.arithmetic)
+    outcome = Outcome(verdict.status, verdict.domains, arithmetic=verdict.arithmetic)
     if verdict.witness is None:
-        return Outcome(verdict.status, verdict.domains, vacuous=not unwanted.compact_cases)
+        is_real_proof = (verdict.status, verdict.arithmetic) == ("unsat", "real")
+        if is_real_proof and budget.seconds_left > _TIME_TO_COMPARE:
+            outcome = replace(outcome, warning=property_warning(networks, unwanted))
+        return replace(outcome, vacuous=not unwanted.compact_cases)
     inputs = list(map(_in_full, verdict.witness.inputs))
     outputs = [Decimal(repr(value)) for value in verdict.witness.outputs.tolist()]
     if not tensors:
-        return Outcome("sat", verdict.domains, (_numbered("X", inputs), _numbered("Y", outputs)))
+        return replace(outcome, witness=(_numbered("X", inputs), _numbered("Y", outputs)))
     sides, witness, serialised = (iter(inputs), iter(outputs)), [], {}
     for tensor, is_output in tensors:
         numbers = list(islice(sides[is_output], tensor.size))
@@ -55,7 +64,7 @@ def solve(given: Given, path: str, deadline: float, options: Namespace) -> Outco
         witness.append(Values(tensor.name, is_output, numbers, names, tensor.heading))
         if options.serialise_assignments is not None:
             serialised[tensor.name] = _serialised(tensor, numbers)
-    return Outcome("sat", verdict.domains, tuple(witness), serialised)
+    return replace(outcome, witness=tuple(witness), serialised=serialised)
 
 
 def _networks(files: list[str], unwanted: Property, path: str, options: Namespace) -> list[Network]:
@@ -96,4 +105,6 @@ def _serialised(tensor: DeclaredTensor, numbers: list[Decimal]) -> bytes:
     from onnx import numpy_helper
 
     array = np.array(numbers, np.float64).reshape(tensor.shape)
+    if tensor.element_type == "float32":
+        array = array.astype(np.float32)
     return bytes(numpy_helper.from_array(array, tensor.name).SerializeToString())

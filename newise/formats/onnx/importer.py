@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ from newise.formats import crosscheck
 from newise.formats.input_shapes import Known
 from newise.formats.limits import report
 from newise.formats.onnx import joining, open_axes, outputs, quantised, reader
+from newise.formats.onnx.execution import traced_nodes
 from newise.formats.onnx.runtime import Runtime, exposing, without_halves
 from newise.formats.onnx.trace import Trace
-from newise.graph.network import Floats, Network, Shape
+from newise.graph.network import Floats, Network, Shape, Source
 
 
 class _Reading(NamedTuple):
@@ -73,6 +75,7 @@ def _read(file: onnx.ModelProto, chosen: str | None, batch: int) -> _Reading:
     outs = {each.name: known.get(each.name, output.shape) for each in model.graph.output}
     network = trace.builder.finish(output, head, original.replay)
     network = replace(network, half_inputs=joining.halves(file, batch), tensors=(ins, outs))
+    source = Source(network.nodes, partial(traced_nodes, model, batch))
     position = {node: index for index, node in enumerate(trace.builder.kept(output))}
     names = {position[node]: group for node, group in trace.landmarks.items() if node in position}
     names.pop(0, None)
@@ -90,7 +93,7 @@ def _read(file: onnx.ModelProto, chosen: str | None, batch: int) -> _Reading:
         index: np.hstack([values[name].reshape(len(inputs), -1) for name in group])
         for index, group in names.items()
     }
-    return _Reading(network, {0: inputs, **observed})
+    return _Reading(replace(network, source=source), {0: inputs, **observed})
 
 
 def _check_levels(trace: Trace, model: onnx.ModelProto, batch: int) -> None:

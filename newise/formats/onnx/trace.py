@@ -20,6 +20,7 @@ from newise.formats.onnx.operators.registry import (
     ONLY_OF_CONSTANTS,
     Call,
     ConstantOperandError,
+    Lowering,
     Provisional,
     Value,
     stored,
@@ -65,7 +66,7 @@ class Trace:
         self._weights = {tensor.name: tensor for tensor in graph.initializer}
         if len(self._weights) < len(graph.initializer):
             raise InputError("two of its weights have the same name")
-        self._values: dict[str, Value | None] = {source.name: Tensor(0, shape)}
+        self._values: dict[str, Value | None] = {source.name: self._start(Tensor(0, shape))}
         for name, node in zip(reader.layer_names(graph), graph.node, strict=True):
             self._visit(name, node)
 
@@ -148,16 +149,23 @@ class Trace:
             if spans_all(call):  # It becomes the network's head.
                 return [call.tensor(0)]
             self._softmax = None
-        try:
-            result = operator.lower(call)
-        except ConstantOperandError:
-            result = evaluated(operator.lower, call)
+        result = self._apply(kind, operator.lower, call)
         if isinstance(result, Provisional) and node.output[0] in self._outputs:
             raise UnsupportedError("as an output")
         results = result if isinstance(result, list) else [result]
         if self._batch > 1 and not keeps_rows(kind, call, results):
             raise InputError("the first axis is not a batch")
         return results
+
+    def _start(self, x: Tensor) -> Tensor:
+        """The input, as the graph reads it."""
+        return x
+
+    def _apply(self, kind: str, lower: Lowering, call: Call) -> Value | list[Value]:
+        try:
+            return lower(call)
+        except ConstantOperandError:
+            return evaluated(lower, call)
 
     def _objections(self, kind: str, node: onnx.NodeProto) -> list[str]:
         """Those that follow from the graph's structure, whatever else is unsupported."""

@@ -1,4 +1,4 @@
-"""Reads properties in VNN-LIB 1.0 and 2.0. Every constant keeps its exact decimal value."""
+"""Reads properties in VNN-LIB 1.0 and 2.0. A real constant keeps its exact decimal value."""
 
 from __future__ import annotations
 

@@ -130,7 +130,7 @@ class Parser(ABC):
             if token == "(":
                 terms.append(self._arithmetic(depth + 1))
             elif (at := self._element(token)) is None:
-                terms.append(formulas.number(token))
+                terms.append(self._runs.constant(token))
             else:
                 terms.append(formulas.variable(at < 0, max(at, ~at)))
         self._start = start

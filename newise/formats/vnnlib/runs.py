@@ -15,7 +15,7 @@ from typing import TypeAlias
 from newise.decimals import fraction
 from newise.errors import InputError
 from newise.properties import Bound, Condition, Terms
-from newise.properties.formulas import Formula, all_of, number
+from newise.properties.formulas import Formula, Polynomial, all_of, nearest_single, number
 
 Element: TypeAlias = Callable[[str], int | None]
 """The number of the input that a word names, or ~ that of the output, if either."""
@@ -45,6 +45,14 @@ class Runs:
         self._text, self._element = text, element
         self._known: dict[str, Formula] = {}
         self._mistake_before = 0
+        self.is_float32 = False
+        """Whether each constant stands for the nearest float32."""
+
+    def constant(self, lexeme: str) -> Polynomial:
+        exact = number(lexeme)
+        if not (self.is_float32 and exact):
+            return exact
+        return {None: single} if (single := nearest_single(exact[None])) else {}
 
     def read(
         self, pattern: re.Pattern[str], start: int, parse: Callable[[str], Formula]
@@ -88,6 +96,8 @@ class Runs:
             if exponent:
                 scale = number(f"1{exponent}")[None]
                 top, bottom = top * scale.numerator, bottom * scale.denominator
+            if self.is_float32:
+                top, bottom = nearest_single(Fraction(top, bottom)).as_integer_ratio()
             if at >= 0:
                 yield tuple.__new__(Bound, (at, is_upper, fraction(top, bottom), strict))
             else:

@@ -1,4 +1,4 @@
-"""Reads VNN-LIB 2.0 over the reals, whose variables are the elements of declared tensors."""
+"""Reads VNN-LIB 2.0, whose variables are the elements of real or float32 tensors."""
 
 from __future__ import annotations
 
@@ -159,11 +159,14 @@ class _Parser(Parser):
         name, kind = self._name(), _INDEXED.fullmatch(self._next())
         if kind is None or kind[2] is None:
             raise InputError("expected an element type and a shape, such as real [1,5]")
-        if kind[1] not in ("real", "Real"):
+        if kind[1] not in ("real", "Real", "float32"):
             raise InputError(
                 f"the element type {quoted(kind[1])} of {name} is not supported, "
-                "only real: proofs are about the network's function over the reals"
+                "only real and float32"
             )
+        if any(self.tensors.sizes) and self._runs.is_float32 != (kind[1] == "float32"):
+            raise InputError("the tensors must all be real, or all be float32")
+        self._runs.is_float32 = kind[1] == "float32"
         tensor = DeclaredTensor(name, kind[1], _numbers(kind[2]))
         if min(tensor.shape, default=1) < 1 or tensor.size > LARGEST_TENSOR:
             raise InputError(f"{name} must have from 1 to {LARGEST_TENSOR:,} elements")

@@ -40,6 +40,8 @@ class Attack:
     engine: Engine
     claims: Claims
     restrictions: Restrictions = FREE
+    nearest: tuple[int, Floats, float] | None = None
+    """Of all the points so far, that with the least margin, as `points` gives them."""
     _lead: _Lead | None = None
 
     def points(self, seed: int) -> Iterator[tuple[int, Floats, float]]:
@@ -100,8 +102,21 @@ class Attack:
         for points, scores, finalists in candidates:
             for at in np.argsort(scores, axis=None)[:finalists]:
                 place = np.unravel_index(at, scores.shape)
+                candidate = int(rows[place[0]]), points[place], float(scores[place])
+                if scores[place] < (self.nearest[2] if self.nearest else np.inf):
+                    self.nearest = candidate
                 if scores[place] < _NEARLY_LOST:
-                    yield int(rows[place[0]]), points[place], float(scores[place])
+                    yield candidate
+
+    def guesses(self, row: int) -> Floats:
+        """Points of a region and some of its corners, for when margins say nothing."""
+        regions, random = self.claims.regions, np.random.default_rng(0)
+        drawn = points_in(regions, row, self.restrictions, _ATTEMPTS, random).values
+        if regions.limits is None:
+            return drawn
+        [corners] = _nearest_corners(regions.select(np.array([row])), drawn[np.newaxis])
+        ends = [end[row] for end in regions.limits]
+        return np.vstack([self.repaired(np.vstack([*ends, corners])), drawn])
 
     def repaired(self, points: Floats) -> Floats:
         """Nearby points that meet the restrictions, where that is easy."""

@@ -24,6 +24,8 @@ _MOST_CANDIDATES = 2**16  # pairs of nodes
 
 def find_twins(engine: Engine, points: Floats) -> dict[int, Twin]:
     """In two branches, or in the halves of one layer, as with block-diagonal weights."""
+    if engine.network.rounds:  # Each of two equal neurons would have an error of its own.
+        return {}
     nodes, candidates = engine.network.nodes, list(_candidates(engine.network))
     read = sorted({at for pair in candidates for node in pair for at in nodes[node].operands})
     if not candidates or len(candidates) > _MOST_CANDIDATES:

@@ -19,6 +19,7 @@ from newise.engine.restrictions import Restrictions
 from newise.engine.settings import Computation
 from newise.errors import InputError
 from newise.graph.network import Floats
+from newise.proofs.methods import leads_at
 from newise.proofs.radius import quadratic_prover
 from newise.proofs.solver.attacks import Attack
 from newise.proofs.solver.conditions import (
@@ -134,11 +135,26 @@ class _Search:
         quadratic_turn = max(_LEAST_WAIT, _WAIT_SHARE * min(budget.seconds_left, 60))
         if budget.visits is not None or has_twins or problem.restrictions or problem.is_relaxed:
             quadratic_turn = math.inf
-        attacking, earlier = 0.0, 0
+        attacking, earlier, rounds = 0.0, 0, problem.network.rounds
         while budget.allows(self.domains):
-            if self._may_attack and attacking <= _ATTACK_SHARE * self._seconds:
-                began = time.monotonic()
-                self._try(attack.points(next(seeds)))
+            if (self._may_attack or rounds) and attacking <= _ATTACK_SHARE * self._seconds:
+                began, nearest = time.monotonic(), attack.nearest
+                found = attack.points(next(seeds))
+                if self._may_attack:
+                    self._try(found)
+                else:  # Its points then serve only to tell when to give up.
+                    deque(found, 0)
+                is_new = rounds and self.witness is None and attack.nearest is not nearest
+                if (
+                    is_new
+                    and attack.nearest
+                    and not _rules_out(engine, margins, *attack.nearest[:2])
+                ):
+                    # No split closes a domain around that point, so only a witness can decide.
+                    row, point, _ = attack.nearest
+                    guesses = (point, *attack.guesses(row)) if self._may_attack else ()
+                    self._try((row, each, 0.0) for each in guesses)
+                    yield self._give_up(attack, seeds)
                 attacking += time.monotonic() - began
             elif self._seconds > quadratic_turn:
                 quadratic_turn = math.inf
@@ -160,12 +176,15 @@ class _Search:
                 if progress.proved:
                     yield "unsat"
                 if progress.finished and budget.seconds_left:
-                    for seed in islice(seeds, _LAST_ATTACKS * self._may_attack):
-                        self._try(attack.points(seed))
-                    yield "unknown"
+                    yield self._give_up(attack, seeds)
             yield None
         budget.check()
         yield "timeout"
+
+    def _give_up(self, attack: Attack, seeds: Iterator[int]) -> Answer:
+        for seed in islice(seeds, _LAST_ATTACKS * self._may_attack):
+            self._try(attack.points(seed))
+        return "unknown"
 
     def _try(self, points: Iterable[tuple[int, Floats, float]]) -> None:
         if self.witness is not None:
@@ -175,6 +194,13 @@ class _Search:
             self._misses += self._problem.is_relaxed and margin < 0
             if self.witness is not None or self._misses > _PATIENCE:
                 return
+
+
+def _rules_out(engine: Engine, margins: Margins, row: int, point: Floats) -> bool:
+    """Whether every clause of this row's case is proved false at this one point."""
+    [leads] = leads_at(engine, point[np.newaxis], margins.claims.pairs[[row]])
+    clauses = margins.clauses[row]
+    return set(clauses[clauses >= 0]) <= set(clauses[leads > 0])
 
 
 def _try_quadratics(engine: Engine, margins: Margins) -> tuple[bool, Floats | None]:

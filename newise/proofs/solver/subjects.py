@@ -11,6 +11,7 @@ import numpy as np
 
 from newise.graph.builder import Builder
 from newise.graph.network import Head, Network
+from newise.graph.noise import keeping_order
 from newise.graph.statistics import after_head
 from newise.properties import Case, Condition, Variable
 
@@ -31,14 +32,18 @@ def joined(
     """
     places = spans([part.output_size for part in parts])
     heads = [(part.head, place) for part, place in zip(parts, places, strict=True) if part.head]
+    rounds = any(part.rounds for part in parts)
 
     @cache
     def restated(condition: Condition) -> Condition:
-        suits = all(_suits_logits(condition, *each, condition in by_value) for each in heads)
+        is_value = condition in by_value
+        suits = all(_suits_logits(condition, *each, is_value, rounds) for each in heads)
         return condition if suits else _shifted(condition, places[-1].stop)
 
-    conditions = chain.from_iterable(chain.from_iterable(case.clauses for case in cases))
-    needs_heads = bool(heads) and any(restated(each) != each for each in conditions)
+    conditions = {each for case in cases if heads for clause in case.clauses for each in clause}
+    needs_heads = any(restated(each) != each for each in conditions)
+    if any(each.outputs and restated(each) == each for each in conditions):
+        parts = list(map(keeping_order, parts))
     if len(parts) == 1 and not needs_heads:
         return parts[0], cases
     inputs = spans([part.nodes[0].size for part in parts])
@@ -58,15 +63,19 @@ def joined(
     return builder.finish(builder.concat(outputs)), cases
 
 
-def _suits_logits(condition: Condition, head: Head, place: range, by_value: bool) -> bool:
-    """A log-softmax only shifts the logits, and a softmax keeps their order."""
+def _suits_logits(
+    condition: Condition, head: Head, place: range, by_value: bool, rounds: bool
+) -> bool:
+    """A softmax keeps the logits' order, and a log-softmax only shifts them, unless it rounds."""
     factors = chain.from_iterable(monomial for monomial, _ in condition.products)
     if any(each.is_output and each.at in place for each in factors):
         return False
     weights = [weight for at, weight in condition.outputs if weight and at in place]
     rest = condition.bound or condition.inputs or condition.products
     compares = len(weights) == len(condition.outputs) == 2 and not (rest or by_value)
-    return not weights or (sum(weights) == 0 and (compares or head == "log_softmax"))
+    return not weights or (
+        sum(weights) == 0 and (compares or (head == "log_softmax" and not rounds))
+    )
 
 
 def _shifted(condition: Condition, by: int) -> Condition:

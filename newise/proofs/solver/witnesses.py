@@ -76,7 +76,8 @@ def witness_at(parts: Sequence[Network], case: Case, inputs: Point) -> Witness |
         return None
     for at, (part, place) in enumerate(zip(parts, places, strict=True)):
         is_exact = is_double[place].all() and is_read_exactly(part, flat[place])
-        if runs[at] is not None and not is_exact:  # The runtime saw another point.
+        # The runtime saw another point, which is part of an execution but not of the reals.
+        if runs[at] is not None and not (is_exact or part.rounds):
             seen[at] = _proved_outputs(part, flat[place])
     if not _any_holds(case, inputs, [ranges, _laid_out(seen)]):
         return None
