@@ -53,6 +53,10 @@ def closed_search(
     if regions.limits and is_box:
         below, above = np.abs(np.subtract(regions.limits, regions.centres), dtype="f")[:, :, None]
 
+    # As the check will charge it. It matters only where the weights' errors stand for float32's.
+    noise = 2 * (first.error * abs(centres) @ first.sizes.T + first.bias_error).astype(np.float32)
+    totals = 4 * abs(weight).sum(axis=1)
+
     def lengths(vectors: Columns) -> Columns:
         """Of the parts that each have a price: every input of a box, or the whole of a ball."""
         return abs(vectors) if is_box else np.sqrt(_dots(vectors, vectors))
@@ -86,6 +90,8 @@ def closed_search(
         paid = prices * anchors
         unpaid = gradients + 2 * paid
         lost = _dots(unpaid - paid, anchors) + _dots(lengths(unpaid) + prices * reach, reach)
+        spans = totals * reach.mean(axis=2, keepdims=True)
+        lost += _dots(noise, abs(reading * slopes) + 2 * rewards * spans)
         losses = 1 + spare - (_dots(reading, h) + shift - lost) / margins
         radii = radii / losses.max(1, keepdims=True).clip(0.5, 2).astype(np.float32) ** _DAMPING
         place += _DAMPING * (gradients / (-2 * prices * reach) - place)

@@ -86,7 +86,7 @@ def proved_form(
     except np.linalg.LinAlgError:
         excess, drift = np.inf, slop
     # The linear model gives each δz only to within its drift.
-    allowance = 2 * float(abs(rewards) @ (drift * (2 * spans + drift)))
+    allowance = float(abs(rewards) @ (drift * (2 * spans + drift))) * (1 + _rounding(relaxation))
     if np.isfinite(excess) and np.isfinite(allowance):
         rewards[rewards > 0] /= max(excess, 1) * (1 + sum_error(0))
     else:

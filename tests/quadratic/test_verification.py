@@ -395,7 +395,7 @@ MUTATIONS = {
     "failure is ignored": (proved_form, "rewards[:] = allowance", "allowance", "no factor"),
     "lapack is trusted": (verification._norm_above, "2 * residual", "0", "wrong factor"),
     "no drift": (FACTORISING, "slop[own] @", "0 * slop[own] @", "noisy factorising"),
-    "no allowance": (proved_form, "allowance = 2 *", "allowance = 0 *", "noisy schur"),
+    "no allowance": (proved_form, "allowance = float", "allowance = 0 * float", "noisy schur"),
     "allowances are free": (least_values, " - forms.allowances @ scales", "", "allowance"),
     "any scales": (least_values, "found.scales, 0", "found.scales", "wild multipliers"),
     "no rounding": (verification._rounding, "16 *", "0 *", "large scales"),
