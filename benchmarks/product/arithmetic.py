@@ -23,11 +23,10 @@ def radii(case: Case, count: int, arithmetic: str, threads: int) -> tuple[Floats
 
 
 def row(case: Case, arguments: argparse.Namespace) -> list[object]:
-    count = arguments.convolutional_inputs if case.convolutional else arguments.inputs
-    for arithmetic in ARITHMETICS:  # Preparing a network is not timed.
-        newise.bounds(case.network, case.inputs[0], eps=0, method="ibp", arithmetic=arithmetic)
+    for arithmetic in ARITHMETICS:  # Loading modules and preparing a network are not timed.
+        radii(case, 1, arithmetic, arguments.threads)
     (real, before), (single, after) = (
-        radii(case, count, arithmetic, arguments.threads) for arithmetic in ARITHMETICS
+        radii(case, arguments.inputs, arithmetic, arguments.threads) for arithmetic in ARITHMETICS
     )
     layers = (node.operation for node in case.network.nodes)
     longest = max(each.weight[0].size for each in layers if isinstance(each, Dense | Convolution))
@@ -40,7 +39,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_case_options(parser)
     parser.add_argument("--inputs", type=int, default=10)
-    parser.add_argument("--convolutional-inputs", type=int, default=3)
     arguments = parser.parse_args()
     header = "Network", "Inputs", "Longest sum", "Cost in mean radius", "Worst input", "Time"
     rows = [row(case, arguments) for case in chosen_cases(arguments)]

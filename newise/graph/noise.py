@@ -41,7 +41,7 @@ TO_HALF = Noise(2.0**-11 + 2 * UNIT, 2.0**-24, 65504.0)
 CURVES = {
     "sigmoid": Noise(0, 8 * UNIT),
     "tanh": Noise(0, 16 * UNIT),
-    "arctan": Noise(8 * UNIT),
+    "arctan": Noise(12 * UNIT),
     "elu": Noise(4 * UNIT, 8 * UNIT),
     "softplus": Noise(8 * UNIT, 8 * UNIT),
     "leaky relu": ROUNDING,

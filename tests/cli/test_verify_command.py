@@ -222,7 +222,7 @@ def test_tensors_that_are_not_the_models_are_refused(declared, message):
 
 def test_the_standards_questions():
     answers = {name: output("supports", f"--{name}").split() for name in QUESTIONS}
-    assert all(answers.values()) and answers["onnx-element-types"] == ["real"]
+    assert all(answers.values()) and answers["onnx-element-types"] == ["real", "float32"]
     assert {"Gemm", "Sigmoid", "Softmax"} <= set(answers["onnx-operators"])
     assert answers["onnx-opset-versions"] == ["7", str(onnx.defs.onnx_opset_version())]
     assert output("--name") == "NeWise\n"

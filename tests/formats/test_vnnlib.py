@@ -406,7 +406,7 @@ REFUSALS = {
     "nested deeper": BOXED_2 + f"(assert (<= y[0] {'(- ' * 200}1.0{')' * 200}))",
     "x[0,1] has no lower bound": BOXED_2.replace(">= x[0,1]", ">= x[0,0]"),
     "x[0,2] has no lower bound": BOXED_2.replace("[1,2]", "[9999,999]"),
-    "element type 'float32'": BOXED_2.replace("real", "float32"),
+    "element type 'float16'": BOXED_2.replace("real", "float16"),
     "element type 'invented'": BOXED_2.replace("real", "invented"),
     "supported is <2.0>": BOXED_2.replace("<2.0>", "<2.9>"),
     "the network 'f' is declared twice": BOXED_2.replace(NETWORK, NETWORK * 2),

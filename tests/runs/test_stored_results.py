@@ -126,7 +126,7 @@ def test_another_run_s_file_is_refused_and_kept(capsys, out, words, cause):
         (lambda lines: [*lines[:-2], lines[-1], lines[-2]], "out of order"),
         (lambda lines: [line.replace("\n", "\r") for line in lines], "line 1"),
         (lambda lines: [*lines, lines[-1]], "out of order"),
-        (lambda lines: [*lines[:-1], lines[-1].replace("1,", "3,", 1)], "format version 3"),
+        (lambda lines: [*lines[:-1], lines[-1].replace("1,", "4,", 1)], "format version 4"),
     ],
 )
 def test_a_foreign_or_damaged_file_is_refused_and_kept(capsys, out, spoil, cause):

@@ -64,9 +64,9 @@ def run(arguments: Namespace) -> None:
         subject = f"sum that a row of {arguments.rows} makes of the {subject} values"
     print_sentence(
         f"Proved: each {subject} stays in its range "
-        f"{extent(arguments, to_text(arguments.eps or 0, DOWN))} ({conditions(arguments)})."
+        f"{extent(arguments, to_text(arguments.eps or 0, DOWN))} ({conditions(arguments)}). "
+        + ARITHMETIC_SENTENCES[arguments.arithmetic]
     )
-    print_sentence(ARITHMETIC_SENTENCES[arguments.arithmetic])
     if is_timed:
         print_sentence(
             "Some point gives the least value shown, and some the largest, so the true ends lie "

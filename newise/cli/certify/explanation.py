@@ -20,9 +20,9 @@ def explanation(summaries: Sequence[Summary], arguments: Namespace, job: Run) ->
     subject = "the input" if inputs == 1 else "each certified input" if is_proved else "any input"
     yield (
         f"{'Proved:' if is_proved else 'Not proved: that'} {_claim(arguments, job)} "
-        f"{extent(arguments, radius, subject)} ({conditions(arguments)})."
+        f"{extent(arguments, radius, subject)} ({conditions(arguments)}). "
+        + ARITHMETIC_SENTENCES[arguments.arithmetic]
     )
-    yield ARITHMETIC_SENTENCES[arguments.arithmetic]
     if arguments.timeout is not None:
         yield f"Each input had up to {arguments.timeout:g} s, and more time may prove more."
     if job.network.head is not None and arguments.within is None:

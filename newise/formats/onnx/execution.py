@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from newise.errors import InputError
 from newise.formats.limits import UnsupportedError, report
-from newise.formats.onnx import reader
+from newise.formats.onnx import outputs, reader
 from newise.formats.onnx.operators import HEADS
 from newise.formats.onnx.operators.registry import ONLY_OF_CONSTANTS, Call, Lowering, Value
 from newise.formats.onnx.trace import Trace
@@ -57,6 +57,7 @@ def traced_nodes(model: onnx.ModelProto, batch: int) -> tuple[Node, ...]:
 class _Execution(Trace):
     def __init__(self, model: onnx.ModelProto, batch: int) -> None:
         self._halves = _in_float16(model.graph)
+        self._after_head = _after_head(model.graph)
         super().__init__(model, batch)
 
     def _start(self, x: Tensor) -> Tensor:
@@ -71,6 +72,8 @@ class _Execution(Trace):
         modes = {each.s for each in node.attribute if each.name == "mode"}
         faults = {
             "in float16": kind not in _EXACT_FOLDS and not self._halves.isdisjoint(node.input),
+            "to float16 after the final softmax": kind == "Cast"
+            and node.output[0] in self._halves & self._after_head,
             "before the last layer": kind in HEADS and node != self._softmax,
             "that interpolates": kind in ("Resize", "Upsample") and modes - {b"nearest"},
             "by a value that depends on the input": kind == "Div" and varies[1],
@@ -128,6 +131,17 @@ def _in_float16(graph: onnx.GraphProto) -> set[str]:
             )
         if is_half:
             names.update(filter(None, node.output))
+    return names
+
+
+def _after_head(graph: onnx.GraphProto) -> set[str]:
+    """The values between a head and the output. The network ends before them."""
+    if not (outputs.final_softmax(graph) or outputs.final_complement(graph)):
+        return set()
+    names, varying = {graph.output[0].name}, outputs.varying(graph)
+    for node in reversed(graph.node):
+        if node.op_type not in ("Sigmoid", *HEADS) and not names.isdisjoint(node.output):
+            names.update(varying.intersection(node.input))
     return names
 
 

@@ -41,7 +41,7 @@ class Attack:
     claims: Claims
     restrictions: Restrictions = FREE
     nearest: tuple[int, Floats, float] | None = None
-    """Of all the points so far, that with the least margin, as `points` gives them."""
+    """Of the points of the latest call, that with the least margin, as `points` gives them."""
     _lead: _Lead | None = None
 
     def points(self, seed: int) -> Iterator[tuple[int, Floats, float]]:
@@ -52,6 +52,7 @@ class Attack:
         """
         random, claims = np.random.default_rng(seed), self.claims
         is_box = bool(np.isinf(claims.regions.radii).all()) and not self.restrictions
+        self.nearest = None
         if seed % _LEAD_SEEDS == 0:
             self._lead = None
         lead = self._lead if seed % 2 else None
@@ -76,7 +77,7 @@ class Attack:
             columns[:] = lead.column
             starts = np.where(random.random(starts.shape) < _REDRAWN, starts, lead.point)
         elif is_box and seed % 4 == 2:
-            starts = _nearest_corners(regions, starts)
+            starts = nearest_corners(regions, starts)
         centres = regions.centres[:, np.newaxis]
         offsets, reached = self.engine.attack(
             regions,
@@ -97,7 +98,7 @@ class Attack:
                 point = found[box, attempt]
                 self._lead = _Lead(reached[box, attempt], rows[box], columns[attempt], point)
             # Steps only come near a corner, and a witness may have to be exactly at one.
-            corners = _nearest_corners(regions, found)
+            corners = nearest_corners(regions, found)
             candidates.append((corners, self._margins(rows, corners), 1))
         for points, scores, finalists in candidates:
             for at in np.argsort(scores, axis=None)[:finalists]:
@@ -107,16 +108,6 @@ class Attack:
                     self.nearest = candidate
                 if scores[place] < _NEARLY_LOST:
                     yield candidate
-
-    def guesses(self, row: int) -> Floats:
-        """Points of a region and some of its corners, for when margins say nothing."""
-        regions, random = self.claims.regions, np.random.default_rng(0)
-        drawn = points_in(regions, row, self.restrictions, _ATTEMPTS, random).values
-        if regions.limits is None:
-            return drawn
-        [corners] = _nearest_corners(regions.select(np.array([row])), drawn[np.newaxis])
-        ends = [end[row] for end in regions.limits]
-        return np.vstack([self.repaired(np.vstack([*ends, corners])), drawn])
 
     def repaired(self, points: Floats) -> Floats:
         """Nearby points that meet the restrictions, where that is easy."""
@@ -137,7 +128,7 @@ class Attack:
         )
 
 
-def _nearest_corners(boxes: Regions, points: Floats) -> Floats:
+def nearest_corners(boxes: Regions, points: Floats) -> Floats:
     assert boxes.limits is not None
     lower, upper = (end[:, np.newaxis] for end in boxes.limits)
     return np.where(points - lower < upper - points, lower, upper)

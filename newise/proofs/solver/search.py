@@ -19,7 +19,6 @@ from newise.engine.restrictions import Restrictions
 from newise.engine.settings import Computation
 from newise.errors import InputError
 from newise.graph.network import Floats
-from newise.proofs.methods import leads_at
 from newise.proofs.radius import quadratic_prover
 from newise.proofs.solver.attacks import Attack
 from newise.proofs.solver.conditions import (
@@ -27,6 +26,7 @@ from newise.proofs.solver.conditions import (
     check_memory,
     clause_margins,
 )
+from newise.proofs.solver.doubt import guesses, in_doubt
 from newise.proofs.solver.margins import proof_margins
 from newise.proofs.solver.problems import Problem, Task
 from newise.proofs.solver.witnesses import Witness
@@ -138,22 +138,18 @@ class _Search:
         attacking, earlier, rounds = 0.0, 0, problem.network.rounds
         while budget.allows(self.domains):
             if (self._may_attack or rounds) and attacking <= _ATTACK_SHARE * self._seconds:
-                began, nearest = time.monotonic(), attack.nearest
-                found = attack.points(next(seeds))
+                began, seed = time.monotonic(), next(seeds)
+                found = attack.points(seed)
                 if self._may_attack:
                     self._try(found)
                 else:  # Its points then serve only to tell when to give up.
                     deque(found, 0)
-                is_new = rounds and self.witness is None and attack.nearest is not nearest
                 if (
-                    is_new
-                    and attack.nearest
-                    and not _rules_out(engine, margins, *attack.nearest[:2])
+                    rounds
+                    and not self.witness
+                    and (doubt := in_doubt(engine, margins, attack, seed))
                 ):
-                    # No split closes a domain around that point, so only a witness can decide.
-                    row, point, _ = attack.nearest
-                    guesses = (point, *attack.guesses(row)) if self._may_attack else ()
-                    self._try((row, each, 0.0) for each in guesses)
+                    self._try(guesses(attack, *doubt) if self._may_attack else ())
                     yield self._give_up(attack, seeds)
                 attacking += time.monotonic() - began
             elif self._seconds > quadratic_turn:
@@ -194,13 +190,6 @@ class _Search:
             self._misses += self._problem.is_relaxed and margin < 0
             if self.witness is not None or self._misses > _PATIENCE:
                 return
-
-
-def _rules_out(engine: Engine, margins: Margins, row: int, point: Floats) -> bool:
-    """Whether every clause of this row's case is proved false at this one point."""
-    [leads] = leads_at(engine, point[np.newaxis], margins.claims.pairs[[row]])
-    clauses = margins.clauses[row]
-    return set(clauses[clauses >= 0]) <= set(clauses[leads > 0])
 
 
 def _try_quadratics(engine: Engine, margins: Margins) -> tuple[bool, Floats | None]:
