@@ -76,6 +76,9 @@ class Pass {
       if (graph_[node].has_known_range()) launch(node, KeepKnownRange<T>{state_[node]});
       if (query_.page && node > 0 && !graph_[node].is_linear())
         query_.page->add(shared_lines(node, state_[node]));
+      if (const double limit = graph_[node].limit; limit < kInfinity<double>) {
+        launch(node, CheckLimit<T>{state_[node], limit, state_.undefined});
+      }
       if (needs_diagonals(node)) bound_diagonals(node);
       if (!narrow(node)) return false;
     }

@@ -147,6 +147,8 @@ class Writer:
         )
         best, claims = {each.index: each for each in ranked}, list[dict[str, Any]]()
         check_count(len(best), self.engine.network)
+        for each in best.values():
+            check_arithmetic(each.arithmetic)
         if not all(each.is_plain for each in best.values()):
             raise InputError("a proof covers only classes, in a ball that only clip limits")
         with _archive(path) as archive:
@@ -202,6 +204,11 @@ class Writer:
                     follow(self.checked, case, steps_in(io.BytesIO(stored)))
                     return stored
         return None
+
+
+def check_arithmetic(arithmetic: str) -> None:
+    if arithmetic != "real":
+        raise InputError(f"a stored proof covers only real arithmetic, and not {arithmetic}")
 
 
 def check_count(inputs: int, network: Network) -> None:

@@ -127,6 +127,7 @@ def test_the_commands_store_and_check_a_property(tmp_path, capsys):
     [
         ("erf.onnx x.npy", "does not cover Erf"),
         ("model.onnx x.npy --within 1", "--within"),
+        ("model.onnx x.npy --arithmetic float32", "only real arithmetic"),
         ("model.onnx x.npy --perturb brightness", "--perturb"),
     ],
 )

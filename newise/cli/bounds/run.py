@@ -16,6 +16,7 @@ from newise.cli.flags.region import has_patch, values_of
 from newise.cli.output.progress import announce_long_work, progress_bar
 from newise.cli.output.region import conditions, extent
 from newise.cli.output.terminal import print_sentence
+from newise.cli.output.text import ARITHMETIC_SENTENCES
 from newise.decimals import DOWN, to_text
 from newise.engine.checks import method_names
 from newise.errors import InputError
@@ -63,7 +64,8 @@ def run(arguments: Namespace) -> None:
         subject = f"sum that a row of {arguments.rows} makes of the {subject} values"
     print_sentence(
         f"Proved: each {subject} stays in its range "
-        f"{extent(arguments, to_text(arguments.eps or 0, DOWN))} ({conditions(arguments)})."
+        f"{extent(arguments, to_text(arguments.eps or 0, DOWN))} ({conditions(arguments)}). "
+        + ARITHMETIC_SENTENCES[arguments.arithmetic]
     )
     if is_timed:
         print_sentence(
@@ -73,9 +75,8 @@ def run(arguments: Namespace) -> None:
             else "Where the table shows nan, the time ended before any point was tried."
         )
     if not finite:
-        print_sentence(
-            "An infinite bound says nothing: values overflowed. Try --precision float64."
-        )
+        advice = " Try --precision float64." * (arguments.arithmetic == "real")
+        print_sentence(f"An infinite bound says nothing: values overflowed.{advice}")
     if arguments.layers and network.head is not None:
         print_sentence(f"The last layer holds the logits, before the final {network.head}.")
 

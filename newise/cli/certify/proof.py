@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator
 
-from newise.certificates.writing import NoProofError, Writer, check_count
+from newise.certificates.writing import NoProofError, Writer, check_arithmetic, check_count
 from newise.cli.flags.computation import proof_options
 from newise.decimals import DOWN, to_text
 from newise.errors import InputError
@@ -20,6 +20,7 @@ class ProofFile:
         for name in _NOT_COVERED:
             if job.keywords.get(name) is not None:
                 raise InputError(f"--proof does not cover --{name.replace('_', '-')}")
+        check_arithmetic(arguments.arithmetic)
         check_count(len(job.inputs), job.network)
         mean, std = (each and tuple(map(float, each)) for each in (arguments.mean, arguments.std))
         self._writer = Writer.of(arguments.model, job.network, proof_options(arguments), mean, std)

@@ -40,6 +40,8 @@ class Attack:
     engine: Engine
     claims: Claims
     restrictions: Restrictions = FREE
+    nearest: tuple[int, Floats, float] | None = None
+    """Of the points of the latest call, that with the least margin, as `points` gives them."""
     _lead: _Lead | None = None
 
     def points(self, seed: int) -> Iterator[tuple[int, Floats, float]]:
@@ -50,6 +52,7 @@ class Attack:
         """
         random, claims = np.random.default_rng(seed), self.claims
         is_box = bool(np.isinf(claims.regions.radii).all()) and not self.restrictions
+        self.nearest = None
         if seed % _LEAD_SEEDS == 0:
             self._lead = None
         lead = self._lead if seed % 2 else None
@@ -74,7 +77,7 @@ class Attack:
             columns[:] = lead.column
             starts = np.where(random.random(starts.shape) < _REDRAWN, starts, lead.point)
         elif is_box and seed % 4 == 2:
-            starts = _nearest_corners(regions, starts)
+            starts = nearest_corners(regions, starts)
         centres = regions.centres[:, np.newaxis]
         offsets, reached = self.engine.attack(
             regions,
@@ -95,13 +98,16 @@ class Attack:
                 point = found[box, attempt]
                 self._lead = _Lead(reached[box, attempt], rows[box], columns[attempt], point)
             # Steps only come near a corner, and a witness may have to be exactly at one.
-            corners = _nearest_corners(regions, found)
+            corners = nearest_corners(regions, found)
             candidates.append((corners, self._margins(rows, corners), 1))
         for points, scores, finalists in candidates:
             for at in np.argsort(scores, axis=None)[:finalists]:
                 place = np.unravel_index(at, scores.shape)
+                candidate = int(rows[place[0]]), points[place], float(scores[place])
+                if scores[place] < (self.nearest[2] if self.nearest else np.inf):
+                    self.nearest = candidate
                 if scores[place] < _NEARLY_LOST:
-                    yield int(rows[place[0]]), points[place], float(scores[place])
+                    yield candidate
 
     def repaired(self, points: Floats) -> Floats:
         """Nearby points that meet the restrictions, where that is easy."""
@@ -122,7 +128,7 @@ class Attack:
         )
 
 
-def _nearest_corners(boxes: Regions, points: Floats) -> Floats:
+def nearest_corners(boxes: Regions, points: Floats) -> Floats:
     assert boxes.limits is not None
     lower, upper = (end[:, np.newaxis] for end in boxes.limits)
     return np.where(points - lower < upper - points, lower, upper)

@@ -26,6 +26,7 @@ from newise.proofs.solver.conditions import (
     check_memory,
     clause_margins,
 )
+from newise.proofs.solver.doubt import guesses, in_doubt
 from newise.proofs.solver.margins import proof_margins
 from newise.proofs.solver.problems import Problem, Task
 from newise.proofs.solver.witnesses import Witness
@@ -134,11 +135,22 @@ class _Search:
         quadratic_turn = max(_LEAST_WAIT, _WAIT_SHARE * min(budget.seconds_left, 60))
         if budget.visits is not None or has_twins or problem.restrictions or problem.is_relaxed:
             quadratic_turn = math.inf
-        attacking, earlier = 0.0, 0
+        attacking, earlier, rounds = 0.0, 0, problem.network.rounds
         while budget.allows(self.domains):
-            if self._may_attack and attacking <= _ATTACK_SHARE * self._seconds:
-                began = time.monotonic()
-                self._try(attack.points(next(seeds)))
+            if (self._may_attack or rounds) and attacking <= _ATTACK_SHARE * self._seconds:
+                began, seed = time.monotonic(), next(seeds)
+                found = attack.points(seed)
+                if self._may_attack:
+                    self._try(found)
+                else:  # Its points then serve only to tell when to give up.
+                    deque(found, 0)
+                if (
+                    rounds
+                    and not self.witness
+                    and (doubt := in_doubt(engine, margins, attack, seed))
+                ):
+                    self._try(guesses(attack, *doubt) if self._may_attack else ())
+                    yield self._give_up(attack, seeds)
                 attacking += time.monotonic() - began
             elif self._seconds > quadratic_turn:
                 quadratic_turn = math.inf
@@ -160,12 +172,15 @@ class _Search:
                 if progress.proved:
                     yield "unsat"
                 if progress.finished and budget.seconds_left:
-                    for seed in islice(seeds, _LAST_ATTACKS * self._may_attack):
-                        self._try(attack.points(seed))
-                    yield "unknown"
+                    yield self._give_up(attack, seeds)
             yield None
         budget.check()
         yield "timeout"
+
+    def _give_up(self, attack: Attack, seeds: Iterator[int]) -> Answer:
+        for seed in islice(seeds, _LAST_ATTACKS * self._may_attack):
+            self._try(attack.points(seed))
+        return "unknown"
 
     def _try(self, points: Iterable[tuple[int, Floats, float]]) -> None:
         if self.witness is not None:
