@@ -26,8 +26,8 @@ from .vnnlib import read_property
 
 __all__ = ["BadFileError", "RejectedError", "check"]
 
-_MALFORMED = (ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, OSError)
-_UNREADABLE = (RuntimeError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
+_MALFORMED = (ArithmeticError, AttributeError, EOFError, LookupError, MemoryError)
+_UNREADABLE = (RuntimeError, TypeError, ValueError, zlib.error)
 
 
 def check(model: FilePath, proof: FilePath, property: FilePath | None = None) -> list[str]:
@@ -49,8 +49,14 @@ def reading() -> Iterator[None]:
             yield
     except BadFileError:
         raise
+    except OSError as error:
+        raise BadFileError(
+            f"cannot read {error.filename or 'a file'}: {error.strerror or error}"
+        ) from error
+    except zipfile.BadZipFile as error:
+        raise BadFileError(f"it is not a proof, or is damaged or cut off ({error})") from error
     except (*_MALFORMED, *_UNREADABLE) as error:
-        raise BadFileError(f"a file is missing, damaged or cut off: {error!r}") from error
+        raise BadFileError(f"a file is damaged ({type(error).__name__}: {error})") from error
 
 
 def network_of(model: bytes, header: dict[str, Any]) -> Network:
@@ -69,7 +75,10 @@ def _check(model: bytes, archive: zipfile.ZipFile, wanted: FilePath | None) -> l
     if header["model_sha256"] != (digest := hashlib.sha256(model).hexdigest()):
         raise RejectedError("it is about another model")
     network, text = network_of(model, header), None
-    said = [f"The model has the SHA-256 {digest}, and is evaluated in exact real arithmetic."]
+    said = [
+        f"The model has the SHA-256 {digest}. It is evaluated in exact real arithmetic, on inputs "
+        f"of the shape {list(network.input_tensor.shape)}."
+    ]
     if header["mean"] is not None or header["std"] is not None:
         mean, std = (np.array(header[n] or d, float).tolist() for n, d in (("mean", 0), ("std", 1)))
         said.append(f"It is applied to (x - {mean}) / {std}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context
@@ -50,6 +51,7 @@ def robustness(claim: dict[str, Any], network: Network) -> tuple[Case, str]:
     is_class = type(label) is int and 0 <= label < max(outputs, 2)
     require(is_class and rivals, "a label or a target is not one of the model's classes")
     if outputs == 1:
+        require(not network.only_order, "a softmax of one output is constant")
         sign, threshold = Fraction(1 if label else -1), float(claim["threshold"])
         conditions = [Condition(((("Y", 0), sign),), sign * Fraction(threshold))]
         outcome = f"the output is {'above' if label else 'below'} {threshold!r}"
@@ -64,7 +66,10 @@ def robustness(claim: dict[str, Any], network: Network) -> tuple[Case, str]:
     upper = np.minimum(np.nextafter(centre + radius, np.inf), high)
     clauses = [frozenset([at]) for at in range(len(conditions))]
     shown = Context(6, ROUND_FLOOR).create_decimal_from_float(radius).normalize()
-    first = ", ".join(f"{each:.6g}" for each in centre[:4]) + ", ..." * (len(centre) > 4)
+    first = ", ".join(map(repr, centre[:4].tolist())) + ", ..." * (len(centre) > 4)
     words = f"{outcome} at every point within {shown:f} of ({first}) in the L{norm} norm"
     words += f", and between {low!r} and {high!r}" if claim["clip"] else ""
+    words += (
+        f"; the centre has the SHA-256 {hashlib.sha256(centre.astype('<f8').tobytes()).hexdigest()}"
+    )
     return Case(lower, upper, conditions, clauses, centre, radius, norm), words

@@ -72,7 +72,11 @@ class Domain:
 
     def _interval(self, layer: Linear | Neurons) -> tuple[Floats, Floats, Floats]:
         if isinstance(layer, Linear):
-            middle, radius, size = layer.bias.copy(), np.zeros(len(layer.bias)), abs(layer.bias)
+            middle, radius, size = (
+                layer.bias.copy(),
+                np.zeros(len(layer.bias)),
+                abs(layer.bias) + TINY,
+            )
             for elements, sources, weights, sizes in layer.blocks:
                 low, high = self.lower[sources] / 2, self.upper[sources] / 2
                 middle[elements] += weights @ (low + high)
@@ -83,7 +87,7 @@ class Domain:
         if layer.curve is not None:
             least = layer.curve.least(np.array([[1.0], [-1.0]]), np.zeros(1), low, high)
             low, high = least[0], -least[1]
-        return low, high, np.maximum(abs(low), abs(high))
+        return low, high, np.maximum(abs(low), abs(high)) + TINY
 
     def substitute(self, rows: Floats, relax: Relaxation) -> tuple[Floats, Floats]:
         """Rewrites sums of values, [values, rows], until only the inputs' coefficients count.

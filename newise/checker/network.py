@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .basics import Floats, Indices, require
+from .basics import TINY, Floats, Indices, require
 from .curves import Curve, Hinge
 
 MOST_VALUES, MOST_WEIGHTS = 2**19, 2**26
@@ -30,7 +30,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """Each weight and bias is within eight roundings of the true one."""
+    """Each weight and bias is within eight roundings of the true one, or within TINY."""
 
     values: slice
     blocks: list[Block]
@@ -69,8 +69,10 @@ class Network:
         self.count, self._weights, self._longest_sum = 1, 0, 0
         self.inputs, self.input_tensor = self._new_values(input_shape)
         self.outputs = np.zeros(0, np.int64)
+        self.has_open_axes = False
+        """Beside the first, so that the proof chose their sizes."""
         self.only_order = False
-        """A final softmax was left out, which keeps the outputs' order but not their values."""
+        """A final softmax was left out, which keeps only the outputs' order."""
 
     @property
     def rounding(self) -> float:
@@ -101,7 +103,7 @@ class Network:
             places = np.arange(0, entries, len(read)).repeat(shape[-1]) + columns
             signed, sizes = (
                 np.bincount(places, each.ravel(), entries).astype(float).reshape(-1, len(read))
-                for each in (weights[at], abs(weights[at]))
+                for each in (weights[at], abs(weights[at]) + TINY)
             )
             blocks.append(Block(elements, read, signed, sizes))
         self._longest_sum = max(self._longest_sum, shape[-1])

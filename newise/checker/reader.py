@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx.reference import ReferenceEvaluator
 
 from .basics import BadFileError, Floats, Indices, require
 from .curves import S_CURVES, Hinge
-from .network import MOST_VALUES, Network
+from .moves import MOVES, moved
+from .network import MOST_VALUES, MOST_WEIGHTS, Network
 
-# onnx's own reference code runs these, on constants or on the numbers of values.
-_MOVES = {"Concat", "Flatten", "Gather", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Transpose"}
-_MOVES |= {"Unsqueeze", "Identity", "Constant", "Shape"}
 _POOLS = {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"}
+_FLOATS = {onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE}
 _HEADS = {"Softmax", "LogSoftmax"}
 OPERATORS = {"Add", "Sub", "Mul", "Div", "MatMul", "Gemm", "Conv", "BatchNormalization", "Dropout"}
-OPERATORS |= {"Relu", "LeakyRelu", *S_CURVES, *_MOVES, *_POOLS, *_HEADS}
+OPERATORS |= {"Relu", "LeakyRelu", *S_CURVES, "Neg", "ReduceMean", *MOVES, *_POOLS, *_HEADS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +41,23 @@ def read_model(
     stored = {each.name: each for each in graph.initializer}
     sources = [each for each in graph.input if each.name not in stored]
     require(len(sources) == len(graph.output) == 1, "the model must have one input and one output")
+    require(sources[0].type.tensor_type.elem_type in _FLOATS, "the model's input is not of floats")
+    require(not model.functions, "the model defines functions of its own")
     declared = [axis.dim_value for axis in sources[0].type.tensor_type.shape.dim]
     fits = len(declared) == len(shape) and all(d <= 0 or d == s for d, s in zip(declared, shape))  # noqa: B905
     require(fits, f"the model takes the shape {declared}, and not {list(shape)}")
+    network.has_open_axes = any(size <= 0 for size in declared[1:])
     require(len(stored) == len(graph.initializer), "two of the model's weights have one name")
     if mean is not None:
         x = network.scaled(x, 1.0, -np.broadcast_to(mean, shape))
     if std is not None:
         x = network.scaled(x, 1 / np.broadcast_to(std, shape))
-    opset = max((e.version for e in model.opset_import if e.domain in ("", "ai.onnx")), default=0)
-    require(opset >= 7, "the model's opset is older than 7")
+    opsets = {each.version for each in model.opset_import if each.domain in ("", "ai.onnx")}
+    require(
+        len(opsets) == 1 and (opset := max(opsets)) >= 7, "the model needs one opset, from 7 on"
+    )
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset, "ai.onnx": opset}
 
     known: dict[str, Any] = {sources[0].name: _Varying(x)}
     for node in _needed_nodes(graph):
@@ -61,9 +66,11 @@ def read_model(
                 *(stored[n] for n in node.input if n in stored),
                 *(a.t for a in node.attribute),
             ]
-            require(
-                not any(each.data_location for each in tensors), "its weights are in another file"
-            )
+            is_inside = not any(each.data_location for each in tensors)
+            require(is_inside, "its weights are in another file; export with external_data=False")
+            onnx.checker.check_node(node, context)
+            options = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+            require(len(options) == len(node.attribute), "it has an attribute twice")
             require(not network.only_order or node.op_type == "Identity", "it follows a softmax")
             require(not {*node.output} & {*known, *stored}, "its output is defined twice")
             inputs = [
@@ -74,12 +81,12 @@ def read_model(
                 else None
                 for name in node.input
             ]
-            if node.op_type in _MOVES:
-                results = _moved(node, inputs, opset)
+            if node.op_type in MOVES:
+                results = _moved(node, inputs, options)
             else:
-                results = [_Varying(_computed(network, node, inputs, opset))]
+                results = [_Varying(_computed(network, node, inputs, options, opset))]
             known.update(pair for pair in zip(node.output, results, strict=False) if pair[0])
-        except Exception as error:  # onnx's reference code may raise anything.
+        except Exception as error:  # A malformed node may cause any.
             cause = error if isinstance(error, BadFileError) else repr(error)
             raise BadFileError(
                 f"the checker does not cover {node.op_type} here: {cause}"
@@ -97,39 +104,27 @@ def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
         if needed.intersection(node.output):
             needed.update(filter(None, node.input))
             nodes.append(node)
-    names = {f"{n.domain}.{n.op_type}".removeprefix("ai.onnx.").lstrip(".") for n in nodes}
-    require(
-        names <= OPERATORS, f"the checker does not cover {', '.join(sorted(names - OPERATORS))}"
-    )
+    others = {
+        node.op_type if node.domain in ("", "ai.onnx") else f"{node.op_type} of {node.domain!r}"
+        for node in nodes
+    } - OPERATORS
+    require(not others, f"the checker does not cover {', '.join(sorted(others))}")
     return nodes[::-1]
 
 
-def _moved(node: onnx.NodeProto, inputs: list[Any], opset: int) -> list[Any]:
+def _moved(node: onnx.NodeProto, inputs: list[Any], options: dict[str, Any]) -> list[Any]:
     varying = [isinstance(each, _Varying) for each in inputs]
-    moved = len(inputs) if node.op_type == "Concat" else 1
-    require(
-        not any(varying) or varying == [at < moved for at in range(len(inputs))],
-        "it mixes values and constants",
-    )
-    require(all(node.output), "it leaves out a result")
-    if node.op_type == "Pad":  # Only zero is also the number of a value.
-        filler = [*inputs[2:3], *(each.f for each in node.attribute if each.name == "value")]
-        require(not any(np.any(each) for each in filler), "it pads with another number than 0")
-    arrays = [x.values.astype(np.float64) if isinstance(x, _Varying) else x for x in inputs]
-    graph = onnx.GraphProto(node=[node])  # A bare node would be run in the newest opset.
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output)
-    evaluator = ReferenceEvaluator(graph, opsets={node.domain: opset})
-    results = evaluator.run(None, dict(zip(node.input, arrays, strict=True)))
-    if node.op_type == "Shape" or not any(varying):
-        return list(results)
-    return [_Varying(np.asarray(each).astype(np.int64)) for each in results]
+    data = [at == 0 or node.op_type == "Concat" for at in range(len(inputs))]
+    require(not any(varying) or varying == data, "it mixes values and constants")
+    arrays = [x.values if isinstance(x, _Varying) else x for x in inputs]
+    results = moved(node.op_type, arrays, options, len(node.output))
+    return results if node.op_type == "Shape" or not any(varying) else list(map(_Varying, results))
 
 
-def _computed(network: Network, node: onnx.NodeProto, inputs: list[Any], opset: int) -> Indices:
-    kind, options = (
-        node.op_type,
-        {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute},
-    )
+def _computed(
+    network: Network, node: onnx.NodeProto, inputs: list[Any], options: dict[str, Any], opset: int
+) -> Indices:
+    kind = node.op_type
     if kind in ("Add", "Sub", "Mul", "Div"):
         return _arithmetic(network, kind, *inputs)
     if kind == "MatMul":
@@ -138,6 +133,17 @@ def _computed(network: Network, node: onnx.NodeProto, inputs: list[Any], opset: 
         return _gemm(network, options, *inputs)
     require(isinstance(inputs[0], _Varying), "its operand is a constant")
     x: Indices = inputs[0].values
+    if kind == "Neg":
+        return network.scaled(x, -1.0)
+    if kind == "ReduceMean":
+        listed: Any = (
+            inputs[1].tolist() if inputs[1:] and inputs[1] is not None else options.get("axes")
+        )
+        require(listed, "it names no axes")
+        last = np.moveaxis(x, listed, range(-len(listed), 0))
+        terms = last.reshape(*last.shape[: -len(listed)], -1)
+        means = network.linear(terms, np.array([1 / terms.shape[-1]]))
+        return np.expand_dims(means, tuple(listed)) if options.get("keepdims", 1) else means
     if kind == "Conv":
         return _convolution(network, options, x, *inputs[1:])
     if kind in _POOLS:
@@ -216,6 +222,8 @@ def _windows(x: Indices, options: dict[str, Any], kernel: tuple[int, ...]) -> In
     """[batch, channels, *places, taps], with 0 for padding."""
     axes, mode = len(kernel), options.get("auto_pad", b"NOTSET")
     require(x.ndim == axes + 2 and axes <= 2, "it is not over one or two axes")
+    require(mode in (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"), "its auto_pad is unknown")
+    require(mode == b"NOTSET" or not any(options.get("pads", ())), "it has pads and auto_pad")
     require(not options.get("ceil_mode"), "it has ceil_mode")
     strides, gaps = (np.array(options.get(name, [1] * axes)) for name in ("strides", "dilations"))
     spans, sizes = (np.array(kernel) - 1) * gaps + 1, np.array(x.shape[2:])
@@ -235,6 +243,7 @@ def _windows(x: Indices, options: dict[str, Any], kernel: tuple[int, ...]) -> In
     views = sliding_window_view(padded, tuple(spans), tuple(range(2, x.ndim)))
     steps = (slice(None, None, step) for step in (1, 1, *strides, *gaps))
     windows: Indices = views[tuple(steps)]
+    require(windows.size <= MOST_WEIGHTS, "its windows are too large")
     return windows.reshape(*windows.shape[: x.ndim], -1)
 
 
@@ -242,8 +251,10 @@ def _convolution(
     network: Network, options: dict[str, Any], x: Indices, weight: Any, bias: Any = None
 ) -> Indices:
     filters, groups = _numbers(weight), options.get("group", 1)
-    require(filters.shape[1] * groups == x.shape[1], "its filters do not fit")
-    windows = _windows(x, options, filters.shape[2:])
+    kernel = tuple(options.get("kernel_shape", filters.shape[2:]))
+    fits = filters.shape[1] * groups == x.shape[1] and kernel == filters.shape[2:]
+    require(fits, "its filters do not fit")
+    windows = _windows(x, options, kernel)
     places = windows.shape[2:-1]
     # [batch, group, filter, place, channel × tap]
     sources = windows.reshape(len(x), groups, 1, -1, math.prod(places), windows.shape[-1])

@@ -29,14 +29,15 @@ STEPS = {
 }
 """The kind and the number of axes of each step's arrays. Steps are numbered from 1."""
 
-MOST_ROWS, MOST_CUTS, MOST_PIECES, MOST_WAITING = 256, 32, 256, 2**26
+MOST_ROWS, MOST_CUTS, MOST_PIECES, MOST_WAITING, MOST_STEPS = 256, 32, 256, 2**26, 2**21
 
 
 def follow(network: Network, case: Case, steps: Iterable[Step]) -> None:
     """Raises RejectedError unless the steps close every part of the case."""
     proof = _Proof(network, case)
     with np.errstate(all="ignore"):
-        for name, arrays in steps:
+        for count, (name, arrays) in enumerate(steps):
+            require(count < MOST_STEPS, f"a case has more than {MOST_STEPS:,} steps")
             require(proof.domains, "steps follow the end of the proof")
             # A closed domain needs no more work, but its parts must still be counted.
             if name in ("end", "split", "pick") or not proof.domains[-1].is_closed:
@@ -58,9 +59,6 @@ class _Proof:
         for layer in network.neurons:
             self._leaders[:, layer.values] = layer.windows[:, 0]
         self._neurons = np.r_[(*(layer.values for layer in network.neurons), slice(0))]
-        for terms, bound in case.conditions if network.only_order else ():
-            compares = [v[0] for v, _ in terms] == ["Y", "Y"] and not sum(w for _, w in terms)
-            require(compares and not bound, "after a softmax, the checker only compares outputs")
 
     def end(self) -> None:
         domain = self.domains[-1]

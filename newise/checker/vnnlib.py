@@ -18,7 +18,7 @@ from .claims import Case, Condition
 from .network import Network
 
 MOST_TERMS = 2**24
-_TOKEN = re.compile(r";.*|[()]|(?:[^\s();\[]|\[[^\]]*\])+")
+_TOKEN = re.compile(r";[^\r\n]*|[()]|[^\s();\[]*\[[0-9,\s]{0,99}\]|[^\s();]+")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _ONE = ("", 0)
 
@@ -28,6 +28,7 @@ _Names: TypeAlias = dict[str, tuple[str, int]]
 
 def read_property(text: str, network: Network) -> list[Case]:
     """A case for each box, in the order in which multiplying the assertions out gives them."""
+    require(not network.has_open_axes, "for a property, only the model's first axis may be open")
     inputs, names = network.input_tensor.size, dict[str, tuple[str, int]]()
     always, choices = list[Condition](), []
     for command, *arguments in _parsed(text):
@@ -62,12 +63,16 @@ def read_property(text: str, network: Network) -> list[Case]:
         for (is_upper, at), end in (*shared_ends.items(), *own_ends):
             box[is_upper, at] = min(box[is_upper, at], math.nextafter(end, math.inf))
         number = {c: at for at, c in enumerate(dict.fromkeys(itertools.chain(*clauses)))}
+        for terms, bound in number if network.only_order else ():
+            compares = [v[0] for v, _ in terms] == ["Y", "Y"] and not sum(w for _, w in terms)
+            require(compares and not bound, "after a softmax, the checker only compares outputs")
         listed = [frozenset(number[each] for each in clause) for clause in clauses]
         cases.append(Case(-box[0], box[1], list(number), listed, np.zeros(inputs)))
     return cases
 
 
 def _parsed(text: str) -> list[Any]:
+    require(not re.search("[\v\f\x1c-\x1e\x85\u2028\u2029]", text), "a line ends in an odd way")
     stack: list[list[Any]] = [[]]
     for token in _TOKEN.findall(text):
         if token == "(":
@@ -129,8 +134,11 @@ def _sum(term: Any, names: _Names) -> _Sum:
     if operator == "*":
         *numbers, last = sorted(parts, key=lambda part: part.keys() != {_ONE})
         require(all(part.keys() == {_ONE} for part in numbers), "the checker covers no products")
-        factor = math.prod(part[_ONE] for part in numbers)
-        return {variable: factor * weight for variable, weight in last.items()}
+        for part in numbers:
+            last = {variable: part[_ONE] * weight for variable, weight in last.items()}
+            digits = (n.bit_length() for w in last.values() for n in w.as_integer_ratio())
+            require(max(digits) < 2**14, "a product has too many digits")
+        return last
     require(operator in ("+", "-") and parts, f"the checker does not cover {operator!r} here")
     total: _Sum = {}
     for at, part in enumerate(parts):

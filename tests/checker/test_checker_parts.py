@@ -79,7 +79,8 @@ def products(graph):
 
 def old_padding(graph):
     graph.opset = 9
-    graph.GlobalMaxPool(graph.Pad("x", pads=[0, 0, 1, 0, 0, 0, 0, 2]))
+    x = graph.GlobalMaxPool(graph.Pad("x", pads=[0, 0, 1, 0, 0, 0, 0, 2]))
+    graph.Add(graph.Unsqueeze(graph.Squeeze(x), axes=[1, 0]), graph.normal(2, 1, 1))
 
 
 WINDOWS = [
@@ -93,6 +94,9 @@ BUILDERS = [
     arithmetic,
     products,
     old_padding,
+    lambda g: g.Neg(g.ReduceMean("x", [-1, 1])),
+    lambda g: g.Add(g.ReduceMean("x", [2], keepdims=0), g.Constant(value_floats=[1.0] * 6)),
+    lambda g: g.Reshape("x", g.Concat(g.Shape("x", end=2), [0, -1], axis=0)),
     lambda g: g.GlobalAveragePool(g.Atan("x")),
     lambda g: g.Conv(g.Reshape("x", [1, 8, 9]), g.normal(3, 8, 2), strides=[2]),
     *(lambda g, w=w: g.Conv("x", g.normal(4, 1, 3, 2), g.normal(4), group=2, **w) for w in WINDOWS),
@@ -133,11 +137,17 @@ def test_a_final_softmax_is_left_out(tmp_path):
         (lambda g: g.Exp(g.Erf("x")), "Erf, Exp"),
         (lambda g: g.Mul("x", "x"), "Mul"),
         (lambda g: g.Div([1.0], "x"), "Div"),
-        (lambda g: g.Pad("x", [0, 0, 0, 1, 0, 0, 0, 1], 2.0), "another number"),
+        (lambda g: g.Pad("x", [0, 0, 0, 1, 0, 0, 0, 1], 2.0), "not pad with zeros"),
         (lambda g: g.Concat("x", np.ones((1, 1, 6, 6)), axis=1), "mixes"),
         (lambda g: g.Relu(g.Softmax(g.Flatten("x"))), "follows a softmax"),
         (lambda g: g.Softmax("x"), "a part of the outputs"),
         (lambda g: g.MaxPool("x", kernel_shape=[2, 2], ceil_mode=1), "ceil_mode"),
+        (lambda g: g.MaxPool("x", kernel_shape=[2, 2], pads=[1] * 4, auto_pad=""), "auto_pad"),
+        (lambda g: g.Relu("x", domain="."), "Relu of"),
+        (lambda g: g.Relu("x", alpha=0.5), "alpha"),
+        (lambda g: g.Slice("x", [-9], [-99], [2], [-1]), "no elements"),
+        (lambda g: g.Pad("x", [0, 0, 0, 0, 0, 0, 0, 10**9]), "too large"),
+        (lambda g: setattr(g, "dtype", np.dtype("uint8")) or g.Add("x", "x"), "not of floats"),
     ],
 )
 def test_what_is_not_covered_is_named(build, complaint):
@@ -151,7 +161,7 @@ def test_both_versions_of_a_property_give_its_cases():
     unwanted = "(or (and (<= (* -2 X_0) -1) (> Y_0 (+ Y_1 0.1))) (and (= Y_1 3e0) (< Y_0 X_1)))"
     first = box_property([0, -1], [1, 2], 2, unwanted)
     second = "(vnnlib-version <2.0>) (declare-network f (declare-input X real [1, 2])"
-    second += "(declare-output Y real [2])) ; (assert false)\n" + first[first.index("(assert") :]
+    second += "(declare-output Y real [2])) ; (assert false)\r" + first[first.index("(assert") :]
     for at in "01":
         second = second.replace(f"X_{at}", f"X[0, {at}]").replace(f"Y_{at}", f"Y[{at}]")
     for text in (first, second):
@@ -161,6 +171,30 @@ def test_both_versions_of_a_property_give_its_cases():
         assert narrow.conditions == [(((("Y", 0), -1), (("Y", 1), 1)), Fraction(-1, 10))]
         assert [bound for _, bound in wide.conditions] == [3, -3, 0]
         assert wide.clauses == [{0, 1, 2}]
+
+
+@pytest.mark.parametrize(
+    ("shape", "unwanted", "complaint"),
+    [
+        ([1, "any"], "(>= Y_0 Y_1)", "first axis"),
+        ([1, 2], "(>= Y_0 0.5)", "only compares"),
+        ([1, 2], "(>= Y_0 (* " + "1e999 " * 999 + "Y_1))", "too many digits"),
+        ([1, 2], "(>= Y_0 " + "[" * 10**5 + ")", "no number"),
+    ],
+    ids=range(4),
+)
+def test_a_property_that_is_not_covered_is_refused(shape, unwanted, complaint):
+    (graph := Graph(shape)).Softmax("x")
+    network = read_model(graph.model().SerializeToString(), (1, 2))
+    with pytest.raises(checker.BadFileError, match=complaint):
+        read_property(box_property([0, 0], [1, 1], 2, unwanted), network)
+
+
+def test_weights_and_values_that_underflow_keep_a_size(tmp_path):
+    graph = Graph([1, 1], dtype=np.float64)
+    graph.LeakyRelu(graph.Gemm("x", [[-1e-300]], alpha=1e-30), alpha=1e-30)
+    lower, upper = outputs_at(graph.save(tmp_path), np.array([[1e300]]))
+    assert lower <= -1e-60 <= upper
 
 
 @pytest.mark.slow
