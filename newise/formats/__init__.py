@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from newise.formats.files import read_bytes
 from newise.formats.in_memory import Model, serialised
 from newise.formats.input_shapes import InputShape, Known, check_taken, checked
 from newise.formats.limits import HOW_TO_EXPORT, MOST_BYTES
-from newise.graph.network import ActivationKind, Network
+from newise.graph.network import ActivationKind, Head, Network, Node, Source
 
 ACTIVATIONS: dict[str, ActivationKind] = {
     "sigmoid": "sigmoid",
@@ -59,9 +60,9 @@ def describe(
     known = checked(input_shape)
     try:
         if isinstance(path, str | os.PathLike) and example is None:
-            content, folder = read_bytes(path, MOST_BYTES), Path(path).parent
+            content, unmerged, folder = read_bytes(path, MOST_BYTES), None, Path(path).parent
         else:
-            content, folder = serialised(path, example), None
+            (content, unmerged), folder = serialised(path, example), None
         if content.startswith(_PICKLE_SIGNATURES):
             raise InputError(
                 "the file is a pickle, which can run code and so is never opened; "
@@ -73,6 +74,10 @@ def describe(
             description = _describe_onnx(content, folder, output, known)
         if isinstance(known, tuple) and description.network is not None:
             check_taken(known, description.network.input_shape)
+        if unmerged is not None and (network := description.network) is not None:
+            trace = partial(_traced, unmerged.SerializeToString(), output, known, network.head)
+            network = replace(network, source=Source(network.nodes, trace))
+            description = replace(description, network=network)
         return description
     except InputError as error:
         raise InputError(f"{_name(path)}: {error}") from error
@@ -103,6 +108,17 @@ def load(
     if description.network is None:
         raise InputError(f"{_name(path)} is not supported: {'; '.join(description.unsupported)}")
     return description.network
+
+
+def _traced(
+    content: bytes, output: str | None, known: Known, head: Head | None
+) -> tuple[Node, ...]:
+    """For float32 arithmetic. PyTorch rounds each step that its exporter folds into a weight."""
+    found = _describe_onnx(content, None, output, known)
+    if found.network is None or found.network.source is None or found.network.head != head:
+        reasons = "; ".join(found.unsupported) or "this module's last layer"
+        raise InputError(f"float32 arithmetic is not modelled for {reasons}")
+    return found.network.source.trace()
 
 
 def _name(model: Model) -> str:

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 Model: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto | torch.nn.Module"
 
 
-def serialised(model: Any, example: Any) -> bytes:
+def serialised(model: Any, example: Any) -> tuple[bytes, onnx.ModelProto | None]:
+    """For a PyTorch module, also its operators as they are before the exporter merges any."""
+    unmerged = None
     # An object's library has been imported already, so none is loaded here just to ask.
     if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-        model = _exported(model, example)
+        model, unmerged = _exported(model, example)
     elif example is not None:
         raise InputError("only a PyTorch module takes an example")
     if "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto):
@@ -31,10 +33,10 @@ def serialised(model: Any, example: Any) -> bytes:
         )
     if len(model) > MOST_BYTES:
         raise InputError(f"it takes more than {MOST_BYTES} bytes")
-    return bytes(model)
+    return bytes(model), unmerged
 
 
-def _exported(module: torch.nn.Module, example: Any) -> onnx.ModelProto:
+def _exported(module: torch.nn.Module, example: Any) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """As the module computes in evaluation mode. It is left as it was."""
     import torch
 
@@ -45,7 +47,7 @@ def _exported(module: torch.nn.Module, example: Any) -> onnx.ModelProto:
     inputs = tuple(_as_input(each, module) for each in (example if is_several else [example]))
     modes = {part: part.training for part in module.modules()}
     try:
-        program = torch.onnx.export(module.eval(), inputs, verbose=False)
+        program = torch.onnx.export(module.eval(), inputs, verbose=False, optimize=False)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(f"PyTorch could not export it: {cause}") from error
@@ -53,8 +55,28 @@ def _exported(module: torch.nn.Module, example: Any) -> onnx.ModelProto:
         for part, was_training in modes.items():
             part.training = was_training
     assert program is not None
-    proto: onnx.ModelProto = program.model_proto
-    return proto
+    unmerged = _with_plain_casts(program.model_proto)
+    program.optimize()
+    return program.model_proto, unmerged
+
+
+def _with_plain_casts(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Each CastLike becomes a Cast, as the exporter's optimiser would have made it."""
+    import onnx
+
+    # Weights are listed as inputs for the inference, which would otherwise copy them.
+    graph, typed = model.graph, onnx.helper.make_tensor_value_info
+    inputs = [*graph.input, *(typed(w.name, w.data_type, w.dims) for w in graph.initializer)]
+    outline = onnx.helper.make_graph(graph.node, "outline", inputs, [])
+    outlined = onnx.helper.make_model(outline, opset_imports=model.opset_import)
+    values = onnx.shape_inference.infer_shapes(outlined).graph.value_info
+    types = {each.name: each.type.tensor_type.elem_type for each in (*inputs, *values)}
+    for node in graph.node:
+        if node.op_type == "CastLike" and (kind := types.get(node.input[1])):
+            node.op_type = "Cast"
+            node.attribute.append(onnx.helper.make_attribute("to", kind))
+            del node.input[1]
+    return model
 
 
 def _as_input(example: Any, module: torch.nn.Module) -> torch.Tensor:

@@ -37,6 +37,8 @@ class Noise(NamedTuple):
 
 
 ROUNDING = Noise(UNIT)
+TO_SINGLE = Noise(UNIT, limit=math.inf)
+"""With no limit it stays inside a tree: a runtime may drop the cast, and merge across it."""
 TO_HALF = Noise(2.0**-11 + 2 * UNIT, 2.0**-24, 65504.0)
 CURVES = {
     "sigmoid": Noise(0, 8 * UNIT),

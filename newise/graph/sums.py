@@ -67,7 +67,8 @@ def trees(nodes: Sequence[Node]) -> dict[int, Tree]:
                 parent[at] = index
                 parts.append(grown[at])
             else:
-                parts.append(Tree(at, np.ones(nodes[at].size, np.int64), 0, 1.0))
+                gain = 1.0 if goes_on else _deferred_gain(nodes, at)
+                parts.append(Tree(at, np.ones(nodes[at].size, np.int64), 0, gain))
         grown[index] = _checked(_joined(index, node, parts), node)
     for index in sorted(parent, reverse=True):
         grown[index] = grown[parent[index]]
@@ -81,6 +82,19 @@ def _is_linear(node: Node) -> bool:
         return len(np.unique(read)) == len(read)
     is_cast = node.limit < math.inf
     return isinstance(node.operation, Affine | Add) and not is_cast
+
+
+def _deferred_gain(nodes: Sequence[Node], at: int) -> float:
+    """How much larger a layer's operand is, if the runtime applies its scalar factors later."""
+    gain = 1.0
+    while isinstance(operation := nodes[at].operation, Scale | IndexMap):
+        if isinstance(operation, Scale):
+            if operation.bias.any() or np.ptp(operation.weight):
+                break
+            factor = min(abs(float(operation.weight.flat[0])), 1.0)
+            gain = gain / factor if factor else math.inf
+        at = nodes[at].operands[0]
+    return gain
 
 
 def _joined(index: int, node: Node, parts: Sequence[Tree]) -> Tree:

@@ -1,5 +1,7 @@
 """What runtimes compute lies inside the float32 bounds, with no tolerance."""
 
+import pickle
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -270,3 +272,74 @@ def test_each_layer_that_is_listed_holds_the_runtime_s_tensor():
             assert (layer.lower <= outputs).all() and (outputs <= layer.upper).all()
     below, low, above, high = newise.linear_bounds(network, x, eps=1e-9, arithmetic="float32")
     assert (below @ x[0] + low <= outputs).all() and (outputs <= above @ x[0] + high).all()
+
+
+def test_a_clip_s_distant_limit_acts_inside_a_sum():
+    graph = Graph([1, 1])
+    graph.Mul(graph.Clip(graph.Mul("x", 2.0**30), -(2.0**50), 2.0**50), 2.0**-40)
+    network = newise.load(graph.model())
+    assert network.replay(np.array([[2.0**30]])) == 2**10
+    assert newise.bounds(network, [2.0**30], eps=0, arithmetic="float32")[0] <= 2**10
+    assert_encloses(graph.model(), np.ones(1), 1e-3)
+
+
+def test_a_sum_is_merged_across_a_cast_that_changes_nothing():
+    """onnxruntime drops the cast, and starts the sum from the bias."""
+    graph = Graph([1, 2**14])
+    total = graph.Cast(graph.MatMul("x", np.ones((2**14, 2))), to=onnx.TensorProto.FLOAT)
+    graph.Add(total, [2.0**24] * 2)
+    assert_encloses(graph.model(), np.full(2**14, 0.99 / 256), 1e-9, method="ibp")
+
+
+def test_a_sum_is_merged_across_an_imprecise_factor():
+    count = 1000
+    graph = Graph([1, count])
+    factor = graph.Sub(graph.Add([100.0], [1.00001]), [100.0])
+    graph.Add(graph.Mul(graph.MatMul("x", np.full((count, 1), 0.9)), factor), [2.0**24])
+    low, _ = newise.bounds(newise.load(graph.model()), np.ones(count), eps=0, arithmetic="float32")
+    assert low <= summed([2**24, *[0.9] * count])
+
+    graph = Graph([1, 1])
+    graph.Mul("x", graph.Mul([1e-38], [0.3]))
+    with pytest.raises(newise.InputError, match="Mul by a computed constant"):
+        newise.bounds(newise.load(graph.model()), [1.0], eps=0, arithmetic="float32")
+
+
+def test_a_broadcast_sum_may_start_from_any_term():
+    graph = Graph([1, 1])
+    graph.Sum("x", graph.Neg("x"), [[0.75, 1.25]])
+    network = newise.load(graph.model())
+    [[low]], [[high]] = newise.bounds(network, [2.0**24], eps=0, rows=[-1, 1], arithmetic="float32")
+    assert low <= summed([2**24, 1.25, -(2**24)]) - summed([2**24, 0.75, -(2**24)]) == 2 <= high
+
+
+def test_a_scalar_factor_that_is_applied_after_the_next_product_cannot_overflow():
+    """onnxruntime gives infinity at 2^40."""
+    graph = Graph([1, 2])
+    x = graph.Mul(graph.Mul("x", [2.0**49, 2.0**48]), 2.0**-49)
+    graph.Mul(graph.MatMul(x, np.eye(2) * 2.0**49), [2.0**-49, 2.0**-48])
+    with pytest.raises(newise.InputError, match="may overflow"):
+        newise.bounds(newise.load(graph.model()), [2.0**40, 1], eps=0, arithmetic="float32")
+
+
+@pytest.mark.parametrize(("half", "one"), [(0.5, 1.0), (0.500004, 1.0), (0.5, 1.000009)])
+def test_a_formula_near_to_gelu_is_replaced_by_gelu(half, one):
+    graph = Graph([1, 64])
+    x = graph.Neg("x")
+    cubic = graph.Mul(graph.Add(graph.Mul(graph.Mul(x, 0.044715), x), 1.0), graph.Mul(x, 0.79788))
+    graph.Neg(graph.Mul(graph.Add(graph.Tanh(cubic), one), graph.Mul(x, half)))
+    assert_encloses(graph.model(), np.linspace(-6, 6, 64), 1e-9, precision="float64")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")  # PyTorch's exporter warns of its own internals.
+def test_a_module_rounds_the_steps_that_its_exporter_folds():
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    nn, x = torch.nn, torch.ones(1, 1, 1, 1)
+    module = nn.Sequential(nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), nn.ReLU6(), nn.Flatten()).eval()
+    with torch.no_grad():
+        module[0].weight[:], module[0].bias[:], module[1].running_mean[:] = 1, 2**26, 2**26
+    network = pickle.loads(pickle.dumps(newise.load(module, example=x)))
+    low, high = newise.bounds(network, x.numpy(), eps=0, arithmetic="float32")
+    assert low <= module(x).item() == 0 and network.replay(x.numpy()) <= high < np.inf

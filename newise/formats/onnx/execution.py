@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -43,6 +42,9 @@ _EXACT_FOLDS = {
 }
 _ROUNDED_FOLDS = {"Add", "Div", "Mul", "Reciprocal", "Sqrt", "Sub"}
 """Of constants, each is one rounding."""
+_GELU_CONSTANTS = np.array([0.5, 1, 0.044715, 0.7978845608, 0.0356774081], np.float32)
+_GELU_TOLERANCE = 2e-5  # twice onnxruntime's
+_LARGEST_FACTOR_ERROR = 2.0**-10
 
 
 def traced_nodes(model: onnx.ModelProto, batch: int) -> tuple[Node, ...]:
@@ -58,6 +60,7 @@ class _Execution(Trace):
     def __init__(self, model: onnx.ModelProto, batch: int) -> None:
         self._halves = _in_float16(model.graph)
         self._after_head = _after_head(model.graph)
+        self._may_spell_gelu = _may_spell_gelu(model.graph)
         super().__init__(model, batch)
 
     def _start(self, x: Tensor) -> Tensor:
@@ -100,13 +103,23 @@ class _Execution(Trace):
             return _rounded(folded, SMALLEST) if isinstance(folded, Constant) else folded
         if kind == "Mul" and len(tensors) == 2:  # It may spell a curve, but is rounded in steps.
             return call.builder.multiply(*tensors)
+        if kind in ("Add", "Mul") and self._may_spell_gelu:
+            call = replace(call, inputs=list(map(_or_gelu_constant, call.inputs)))
+        if kind in ("Div", "Mul") and tensors:
+            return _scaled(kind, call, tensors[0])
+        if kind in ("Mean", "Sum"):  # Any two terms may be added first, anew for each element.
+            shape = call.joint_shape()
+            terms = [
+                call.builder.broadcast(x, shape) if type(x) is Tensor else x for x in call.inputs
+            ]
+            call = replace(call, inputs=terms)
         if kind == "BatchNormalization":
             return _batch_normalization(call)
         if kind == "Cast" and tensors and call.attributes["to"] != TensorProto.DOUBLE:
             is_half = call.attributes["to"] == TensorProto.FLOAT16
-            return call.builder.noisy(tensors[0], noise.TO_HALF if is_half else noise.ROUNDING)
+            return call.builder.noisy(tensors[0], noise.TO_HALF if is_half else noise.TO_SINGLE)
         if kind == "Clip" and isinstance(call.inputs[0], Tensor):
-            call = replace(call, inputs=[call.inputs[0], *_within_reach(call.inputs[1:])])
+            call = _within_reach(call)
         result = super()._apply(kind, lower, call)
         if kind in ("Cast", "Constant", "ConstantOfShape") and isinstance(result, Constant):
             is_half = call.attributes.get("to") == TensorProto.FLOAT16
@@ -172,14 +185,41 @@ def _flushed(number: Value | None) -> Value | None:
     return number + Constant(np.zeros(()), np.where(size < SMALLEST, size, 0))
 
 
-def _within_reach(limits: Sequence[Value | None]) -> list[Value | None]:
-    """A proof keeps every value below a size, so a limit beyond that never acts."""
-    return [
-        None
-        if isinstance(limit, Constant) and (sign * limit.value > 2 * LARGEST_VALUE).all()
-        else limit
-        for limit, sign in zip(limits, (-1, 1), strict=False)
-    ]
+def _within_reach(call: Call) -> Call:
+    """A Clip's distant limit never acts on a value that the proof keeps below it."""
+    x, limits = call.tensor(0), list(call.inputs[1:])
+    for at, (limit, sign) in enumerate(zip(limits, (-1, 1), strict=False)):
+        if isinstance(limit, Constant) and (sign * limit.value > 2 * LARGEST_VALUE).all():
+            limits[at] = None
+            if np.isfinite(limit.value).any():  # Inside a tree, x would have no limit of its own.
+                x = call.builder.noisy(x, noise.Noise(0, 0))
+    return replace(call, inputs=[x, *limits])
+
+
+def _scaled(kind: str, call: Call, x: Tensor) -> Tensor:
+    """Always as a factor in a tree, since a runtime may merge the sums on its two sides."""
+    factor = call.constant(int(isinstance(call.inputs[0], Tensor)))
+    if kind == "Div":
+        factor = Constant.of(1.0) / factor
+    if not factor.relative_error() <= _LARGEST_FACTOR_ERROR:
+        raise UnsupportedError("by a computed constant that rounding leaves uncertain")
+    return call.builder.scale(call.builder.broadcast(x, call.joint_shape()), factor)
+
+
+def _may_spell_gelu(graph: onnx.GraphProto) -> bool:
+    varying = outputs.varying(graph)
+    products = (node for node in graph.node if node.op_type == "Mul")
+    has_tanh = any(node.op_type == "Tanh" for node in graph.node)
+    return has_tanh and any(varying.issuperset(node.input) for node in products)
+
+
+def _or_gelu_constant(number: Value | None) -> Value | None:
+    """onnxruntime takes a formula for GELU if the constants are near, and then uses its own."""
+    if not isinstance(number, Constant) or number.value.size != 1:
+        return number
+    gaps = abs(number.value.item() - _GELU_CONSTANTS.astype(np.float64))
+    gap = gaps[gaps <= _GELU_TOLERANCE * _GELU_CONSTANTS + number.error.item()].max(initial=0)
+    return number + Constant(np.zeros(()), np.array(gap))
 
 
 def _batch_normalization(call: Call) -> Tensor:
