@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 project(newise LANGUAGES CXX)
 
 option(NEWISE_WERROR "Treat compiler warnings as errors" OFF)
+option(NEWISE_NATIVE "Build only for this processor's instruction set, which is quicker" OFF)
 option(NEWISE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(NEWISE_CUDA AUTO CACHE STRING
@@ -60,8 +61,7 @@ endfunction()
 
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(baseline)
-elseif(NEWISE_SANITIZE)
-  # Instrumented code compiles slowly, so it is built once, with this processor's widest vectors.
+elseif(NEWISE_SANITIZE OR NEWISE_NATIVE)  # Instrumented code compiles slowly.
   add_instruction_set(baseline -march=native)
 else()
   target_compile_definitions(_core PRIVATE NEWISE_X86_BUILDS)
@@ -97,6 +97,9 @@ elseif(NEWISE_CUDA)
   # IEEE division, square root and underflow. A host function called from a kernel is an error.
   target_compile_options(_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--ftz=false --prec-div=true
     --prec-sqrt=true --threads=0 --Werror=$<IF:$<BOOL:${NEWISE_WERROR}>,all-warnings,cross-execution-space-call>>)
+  if(NEWISE_WERROR)  # No kernel may spill registers to memory.
+    target_compile_options(_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>)
+  endif()
 else()
   target_sources(_core PRIVATE csrc/cuda/absent.cpp)
 endif()

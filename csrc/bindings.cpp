@@ -496,6 +496,11 @@ void bind_engine(py::module_& module) {
       .def("first_lines", &first_lines, py::kw_only(), "regions"_a, "method"_a);
   module.def("instruction_sets", &instruction_sets);
   module.def("cuda_launcher", &cuda::launcher_name);
+  module.def("cuda_counts", [] {
+    const auto [launches, copies, synchronisations] = cuda::counts;
+    return py::dict("launches"_a = launches, "copies"_a = copies,
+                    "synchronisations"_a = synchronisations);
+  });
   module.def("cpu_engine", &cpu_engine, py::kw_only(), "graph"_a, "precision"_a,
              "instruction_set"_a);
   module.def("cuda_engine", &cuda_engine, py::kw_only(), "graph"_a, "precision"_a, "device"_a,

@@ -70,7 +70,7 @@ struct Effort {
   // step for gaining little.
   double settled = 0;
   // The margins' lines, [count, elements of sites, margins]. They are written after the steps,
-  // and read before them if `resume` is set.
+  // and read before them if `resume` is set. A pass has them on its device.
   std::optional<Reals> positions{};
   bool resume = false;
   // Gives guesses in place of bounds; see walk/sketch.h.

@@ -21,6 +21,7 @@ class CpuDevice {
   using Weights = PackedWeights<T>;
   // Whether the walk may read this device's memory itself.
   static constexpr bool kHostMemory = true;
+  static constexpr int kMostParts = 1;  // see Grid
 
   template <class U>
   static Array<U> uninitialised(std::size_t count) {
@@ -72,6 +73,9 @@ class CpuDevice {
     return padded(rows, kWidth<T>);
   }
 
+  // The numbers for each row that its products need, beside the blocks.
+  static std::size_t spare_slots(const Graph&) { return 0; }
+
   static Plan plan(const Demand& demand, const Resources& resources) {
     // Starting a thread costs about as much as this many multiplications.
     constexpr double kWorthAThread = 4e6;
@@ -109,6 +113,12 @@ class CpuDevice {
     for (int row = 0; row < grid.rows; row += kLanes<V>) {
       kernel.template run<V>(Lanes{0, row, std::size_t(row), std::size_t(grid.rows)});
     }
+  }
+
+  template <class T, class First, class Second>
+  void for_rows(Grid grid, const First& first, const Second& second) {
+    for_rows<T>(grid, first);
+    for_rows<T>(grid, second);
   }
 
   // Products may sum in any order, but must use IEEE arithmetic of their own precision.

@@ -18,6 +18,18 @@ struct Context {
 // "gpu"; "host" for the launcher that only tests use; or "none" in a build without nvcc.
 std::string launcher_name();
 
+// What the host launcher has been asked for so far. A product counts as a launch.
+struct Counts {
+  std::size_t launches = 0, copies = 0, synchronisations = 0;
+};
+
+inline Counts counts;
+
+// The caller can do something about it, if only choose the CPU, so it is reported as bad input.
+[[noreturn]] inline void fail(const std::string& cause) {
+  throw std::invalid_argument("the GPU failed: " + cause + "; --device cpu does not need it");
+}
+
 std::unique_ptr<Engine> make_engine(std::shared_ptr<const Graph> graph, Precision precision,
                                     Context context);
 

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <stdexcept>
+#include "cuda/backend.h"
 
 namespace newise::cuda {
 namespace {
@@ -19,9 +19,7 @@ Function* symbol(void* library, const char* name) {
 }
 
 void check(int status, const char* call) {
-  if (status != 0) {
-    throw std::runtime_error(std::string(call) + " failed with status " + std::to_string(status));
-  }
+  if (status != 0) fail(std::string(call) + " gave the status " + std::to_string(status));
 }
 
 }  // namespace
@@ -29,8 +27,10 @@ void check(int status, const char* call) {
 Blas::Blas(const std::string& name, void* stream) {
   void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);  // It stays loaded.
   destroy_ = symbol<int(void*)>(library, "cublasDestroy_v2");
-  sgemm_ = symbol<Gemm<float>>(library, "cublasSgemm_v2");
-  dgemm_ = symbol<Gemm<double>>(library, "cublasDgemm_v2");
+  gemms_ = {symbol<Gemm<float>>(library, "cublasSgemm_v2"),
+            symbol<Gemm<double>>(library, "cublasDgemm_v2"),
+            symbol<BatchedGemm<float>>(library, "cublasSgemmBatched"),
+            symbol<BatchedGemm<double>>(library, "cublasDgemmBatched")};
   const auto set_stream = symbol<int(void*, void*)>(library, "cublasSetStream_v2");
   const auto set_math = symbol<int(void*, int)>(library, "cublasSetMathMode");
   check(symbol<int(void**)>(library, "cublasCreate_v2")(&handle_), "cublasCreate");
@@ -45,15 +45,28 @@ Blas::Blas(const std::string& name, void* stream) {
 
 Blas::~Blas() { destroy_(handle_); }
 
-void Blas::multiply(const MatrixProduct<float>& product) const { multiply(sgemm_, product); }
-void Blas::multiply(const MatrixProduct<double>& product) const { multiply(dgemm_, product); }
-
+// With a zero beta, C is not read.
 template <class T>
-void Blas::multiply(Gemm<T>* gemm, const MatrixProduct<T>& p) const {
-  const T one = 1, zero = 0;  // With a zero beta, C is not read.
-  check(gemm(handle_, p.a.transposed, p.b.transposed, p.m, p.n, p.k, &one, p.a.data, p.a.pitch,
-             p.b.data, p.b.pitch, &zero, p.c, p.c_pitch),
+void Blas::multiply(const ProductShape& p, Matrices<T> matrices) const {
+  const T one = 1, zero = 0;
+  check(std::get<Gemm<T>*>(gemms_)(handle_, p.a.transposed, p.b.transposed, p.m, p.n, p.k, &one,
+                                   matrices.a, p.a.pitch, matrices.b, p.b.pitch, &zero, matrices.c,
+                                   p.c_pitch),
         "cuBLAS's gemm");
 }
+
+template <class T>
+void Blas::multiply(const ProductShape& p, T* const* table, int count) const {
+  const T one = 1, zero = 0;
+  check(std::get<BatchedGemm<T>*>(gemms_)(handle_, p.a.transposed, p.b.transposed, p.m, p.n, p.k,
+                                          &one, table, p.a.pitch, table + count, p.b.pitch, &zero,
+                                          table + 2 * count, p.c_pitch, count),
+        "cuBLAS's batched gemm");
+}
+
+template void Blas::multiply(const ProductShape&, Matrices<float>) const;
+template void Blas::multiply(const ProductShape&, Matrices<double>) const;
+template void Blas::multiply(const ProductShape&, float* const*, int) const;
+template void Blas::multiply(const ProductShape&, double* const*, int) const;
 
 }  // namespace newise::cuda

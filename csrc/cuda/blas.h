@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 
 #include "cuda/grid.h"
 
@@ -14,8 +15,12 @@ class Blas {
   Blas(const Blas&) = delete;
   ~Blas();
 
-  void multiply(const MatrixProduct<float>& product) const;
-  void multiply(const MatrixProduct<double>& product) const;
+  template <class T>
+  void multiply(const ProductShape& shape, Matrices<T> matrices) const;
+
+  // `table` is on the device, and lists all the As, then the Bs and then the Cs.
+  template <class T>
+  void multiply(const ProductShape& shape, T* const* table, int count) const;
 
  private:
   template <class T>
@@ -23,12 +28,12 @@ class Blas {
                    T*, int);
 
   template <class T>
-  void multiply(Gemm<T>* gemm, const MatrixProduct<T>& product) const;
+  using BatchedGemm = int(void*, int, int, int, int, int, const T*, const T* const*, int,
+                          const T* const*, int, const T*, T* const*, int, int);
 
   void* handle_ = nullptr;
   int (*destroy_)(void*);
-  Gemm<float>* sgemm_;
-  Gemm<double>* dgemm_;
+  std::tuple<Gemm<float>*, Gemm<double>*, BatchedGemm<float>*, BatchedGemm<double>*> gemms_;
 };
 
 }  // namespace newise::cuda

@@ -17,6 +17,17 @@ struct Strided {
   }
 };
 
+// The coordinate that a tap connects with this one, or a negative number if there is none.
+template <bool Backward>
+NEWISE_INLINE int connected(const Slide& slide, int at, int tap) {
+  if constexpr (Backward) {
+    const int shifted = at - slide.input(0, tap);
+    return shifted % slide.stride == 0 ? shifted / slide.stride : -1;
+  } else {
+    return slide.input(at, tap);
+  }
+}
+
 // Each thread writes a run of channels at one position for one column, so that a number that it
 // reads serves several sums.
 template <class T, bool Backward>
@@ -49,8 +60,8 @@ struct Convolve {
 
     T sums[kRun] = {};
     for (int tap = 0; tap < stencil.taps(); ++tap) {
-      const int y = source(stencil.y, place.y, tap / stencil.x.kernel);
-      const int x = source(stencil.x, place.x, tap % stencil.x.kernel);
+      const int y = connected<Backward>(stencil.y, place.y, tap / stencil.x.kernel);
+      const int x = connected<Backward>(stencil.x, place.x, tap % stencil.x.kernel);
       if (!from.window.ys.holds(y) || !from.window.xs.holds(x)) continue;
       for (int other = read.begin; other < read.end; ++other) {
         const T value = from.at({other, y, x}, column);
@@ -76,15 +87,52 @@ struct Convolve {
   NEWISE_INLINE std::size_t positions() const {
     return std::size_t(to.window.ys.size()) * to.window.xs.size();
   }
+};
 
-  // The coordinate that a tap connects with this one, or a negative number if there is none.
-  NEWISE_INLINE static int source(const Slide& slide, int at, int tap) {
+// A wide convolution is one matrix product with its taps, [channel][tap][position][column]: what
+// each tap reads at each position of the result's window. Forward, this gathers those from the
+// operand. Backward, it adds them up for each of the operand's elements.
+template <class T, bool Backward>
+struct Taps {
+  Stencil stencil;
+  Block<T> operand;
+  Window result;
+  T* taps;
+  std::size_t columns;
+
+  NEWISE_INLINE int positions() const { return result.ys.size() * result.xs.size(); }
+  NEWISE_INLINE std::size_t size() const {
+    return columns * positions() * stencil.taps() * operand.window.channels.size();
+  }
+  NEWISE_INLINE std::size_t threads() const {
+    return Backward ? columns * operand.window.size() : size();
+  }
+
+  NEWISE_INLINE void operator()(std::size_t index) const {
+    const std::size_t column = index % columns, slot = index / columns;
     if constexpr (Backward) {
-      const int shifted = at - slide.input(0, tap);
-      return shifted % slide.stride == 0 ? shifted / slide.stride : -1;
+      const Place place = operand.window.place(int(slot));
+      T sum = 0;
+      for (int tap = 0; tap < stencil.taps(); ++tap) {
+        const Place at = across(place, tap, result.channels.begin);
+        if (!result.holds(at)) continue;
+        const std::size_t line = std::size_t(place.channel) * stencil.taps() + tap;
+        sum += taps[(line * positions() + result.slot(at)) * columns + column];
+      }
+      operand.data[index] = sum;
     } else {
-      return slide.input(at, tap);
+      const int line = int(slot / positions());
+      const Place at = across(result.place(int(slot % positions())), line % stencil.taps(),
+                              line / stencil.taps());
+      taps[index] =
+          operand.window.holds(at) ? operand.data[operand.window.slot(at) * columns + column] : 0;
     }
+  }
+
+ private:
+  NEWISE_INLINE Place across(Place place, int tap, int channel) const {
+    return {channel, connected<Backward>(stencil.y, place.y, tap / stencil.x.kernel),
+            connected<Backward>(stencil.x, place.x, tap % stencil.x.kernel)};
   }
 };
 

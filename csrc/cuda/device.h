@@ -1,18 +1,21 @@
 // The GPU's primitives; cpu/device.h documents each. A group is as many inputs as fit in memory,
 // and one tile holds a whole dense layer of all of them, so that each product is one large GEMM.
-//
-// A Launcher has allocate, clear, copy, launch and multiply, all in the order of one stream.
+// The tiles of a layer are walked side by side; see cuda/queue.h.
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <climits>
 #include <cmath>
 #include <memory>
 #include <vector>
 
 #include "cuda/convolution.h"
-#include "cuda/grid.h"
+#include "cuda/queue.h"
 #include "engine.h"
 #include "kernels/linear_neurons.h"
+#include "walk/blocks.h"
 #include "walk/plan.h"
 #include "walk/team.h"
 
@@ -21,20 +24,21 @@ namespace newise::cuda {
 template <class Launcher>
 class GridDevice {
  public:
-  // Makes a launcher the one that this thread's devices and arrays use.
+  // Makes a queue the one that this thread's devices and arrays use.
   class Use {
    public:
-    explicit Use(Launcher& launcher) : previous_(std::exchange(current_, &launcher)) {}
+    explicit Use(Queue<Launcher>& queue) : previous_(std::exchange(current_, &queue)) {}
     Use(const Use&) = delete;
     ~Use() { current_ = previous_; }
 
    private:
-    Launcher* previous_;
+    Queue<Launcher>* previous_;
   };
 
   template <class U>
   using Array = std::shared_ptr<U>;
   static constexpr bool kHostMemory = false;
+  static constexpr int kMostParts = 32;  // as many as a warp has
 
   template <class T>
   struct Weights {
@@ -72,30 +76,31 @@ class GridDevice {
   static Array<U> array_of(const std::vector<U>& values) {
     Array<U> array = uninitialised<U>(values.size());
     upload(array.get(), 0, values.data(), 0, values.size(), 1);
-    current_->finish();
+    current_->launcher().finish();
     return array;
   }
 
-  // The source may also be on the device. It must stay as it is until the next download.
+  // The source may also be on the device. It must stay as it is until the next download. A tile
+  // copies nothing.
   template <class U>
   static void upload(U* to, std::size_t to_pitch, const U* from, std::size_t from_pitch,
                      std::size_t width, int lines) {
     if (width == 0 || lines == 0) return;
     if (lines == 1) to_pitch = from_pitch = width;
-    current_->copy(to, to_pitch * sizeof(U), from, from_pitch * sizeof(U), width * sizeof(U),
-                   lines);
+    current_->launcher().copy(to, to_pitch * sizeof(U), from, from_pitch * sizeof(U),
+                              width * sizeof(U), lines);
   }
 
   template <class U>
   static void download(U* to, std::size_t to_pitch, const U* from, std::size_t from_pitch,
                        std::size_t width, int lines) {
     upload(to, to_pitch, from, from_pitch, width, lines);
-    current_->finish();
+    current_->launcher().finish();
   }
 
   template <class U>
   static void clear(U* data, std::size_t count) {
-    if (count > 0) current_->clear(data, count * sizeof(U));
+    if (count > 0) current_->add(count, Clear<U>{data});
   }
 
   // The rows of a convolution share a window, so more of them would mostly multiply zeros.
@@ -109,33 +114,61 @@ class GridDevice {
     return rows;
   }
 
-  static Plan plan(const Demand& demand, const Resources& resources) {
-    // A group of this size fills any current GPU, and its buffers are kept between calls.
-    constexpr std::size_t kAmpleBytes = std::size_t{4} << 30;
-    std::size_t most = std::max<std::size_t>(1, kAmpleBytes / demand.bytes_per_input);
-    if (resources.memory > 0) most = std::min(most, demand.inputs_within(resources.memory));
-    const int groups = int((demand.inputs + most - 1) / most);
-    return {.threads = 1, .group = padded(demand.inputs, groups) / groups};
+  // Blocks of several sizes may be free at once, and a wide convolution needs its taps.
+  static std::size_t spare_slots(const Graph& graph) {
+    std::size_t taps = 0;
+    for (int at = 1; at < graph.size(); ++at) {
+      const Node& node = graph[at];
+      const Shape operand = graph.operand_shape(at);
+      if (!is_wide(node, operand, node.shape.channels)) continue;
+      taps = std::max(taps, std::size_t(node.shape.height) * node.shape.width *
+                                node.stencil.taps() * operand.channels);
+    }
+    return 2 * taps + (graph.widest_cut() + 6) * std::size_t(graph.largest_node());
   }
 
-  // Launches only queue work, which nothing can take back. Waiting keeps that queue short, and so
-  // rarely that the device is seldom idle. A step with few threads is slow for its size.
-  void pace(double products) {
-    constexpr double kMostProducts = 2e10, kMostSteps = 128;
-    if ((queued_ += products / kMostProducts + 1 / kMostSteps) < 1) return;
-    queued_ = 0;
-    current_->finish();
-    Team::checkpoint();
+  // Half of the memory is left for further tiles.
+  static Plan plan(const Demand& demand, const Resources& resources) {
+    constexpr std::size_t kMostInputs = 1 << 20;  // so that BLAS can count a tile's columns
+    const std::size_t memory = resources.memory > 0 ? resources.memory : SIZE_MAX;
+    const auto most = std::clamp<std::size_t>(demand.inputs_within(memory) / 2, 1, kMostInputs);
+    const int groups = int((demand.inputs + most - 1) / most);
+    const int group = padded(demand.inputs, groups) / groups;
+    return {1, group, memory - demand.shared_bytes - group * demand.bytes_per_input};
   }
+
+  // Calls body(tile) for each, and runs as many at once as `spare_bytes` hold.
+  template <class Body>
+  void for_tiles(int count, std::size_t spare_bytes, const Body& body) {
+    tiles_ = count;
+    current_->together(count, spare_bytes, [&](int tile) {
+      taps_ = {};
+      body(tile);
+    });
+  }
+
+  // A row is spread only as far as it takes to fill a GPU, as each part has a total to add.
+  int parts_for(std::size_t columns) const {
+    constexpr std::size_t kAmpleThreads = 1 << 18;
+    return int(std::clamp<std::size_t>(kAmpleThreads / (columns * tiles_), 1, kMostParts));
+  }
+
+  // It does not wait for the device, which has at most one pass to finish.
+  void pace(double) { Team::checkpoint(); }
 
   template <class Kernel>
   void for_neurons(int inputs, int size, const Kernel& kernel) {
-    current_->launch(std::size_t(inputs) * size, EachNeuron<Kernel>{kernel, size});
+    current_->launcher().launch(std::size_t(inputs) * size, EachNeuron<Kernel>{kernel, size});
   }
 
   template <class T, class Kernel>
   void for_rows(Grid grid, const Kernel& kernel) {
-    current_->launch(grid.columns(), EachRow<T, Kernel>{kernel, grid});
+    add(EachRow<T, Kernel>{kernel, grid});
+  }
+
+  template <class T, class First, class Second>
+  void for_rows(Grid grid, const First& first, const Second& second) {
+    for_rows<T>(grid, Both<First, Second>{first, second});
   }
 
   // A dense layer's [output][input] weights are, to BLAS, a matrix of inputs x outputs.
@@ -143,25 +176,23 @@ class GridDevice {
   void multiply_terms(const Weights<T>& weights, int inputs, const TermArrays& terms,
                       const TermArrays& sums) {
     const Shape operand = weights.operand, result = weights.node.shape;
-    const auto multiply = [&](const double* matrix, double* from, double* to) {
+    const auto listed = [](const Terms<double*>& each) {
+      return std::array{each.centre, each.middle, each.radius, each.slack};
+    };
+    current_->together(4, SIZE_MAX, [&](int term) {
+      const double* matrix = (term < 2 ? weights.signs : weights.sizes).get();
+      double *from = listed(terms.arrays)[term], *to = listed(sums.arrays)[term];
       if (weights.dense()) {
-        current_->multiply(MatrixProduct<double>{result.size(),
-                                                 inputs,
-                                                 operand.size(),
-                                                 {matrix, operand.size(), true},
-                                                 {from, terms.pitch, false},
-                                                 to,
-                                                 sums.pitch});
+        const ProductShape shape{result.size(),        inputs,
+                                 operand.size(),       {operand.size(), true},
+                                 {terms.pitch, false}, sums.pitch};
+        current_->add(shape, Matrices<double>{matrix, from, to});
       } else {
         convolve<false>(weights, matrix,
                         {from, Window::whole(operand), 1, std::size_t(terms.pitch)},
                         {to, Window::whole(result), 1, std::size_t(sums.pitch)}, inputs);
       }
-    };
-    multiply(weights.signs.get(), terms.arrays.centre, sums.arrays.centre);
-    multiply(weights.signs.get(), terms.arrays.middle, sums.arrays.middle);
-    multiply(weights.sizes.get(), terms.arrays.radius, sums.arrays.radius);
-    multiply(weights.sizes.get(), terms.arrays.slack, sums.arrays.slack);
+    });
   }
 
   template <class T>
@@ -175,10 +206,23 @@ class GridDevice {
   }
 
  private:
+  // With fewer channels, moving the taps through memory costs more than the product gains.
+  static bool is_wide(const Node& node, Shape operand, int filters) {
+    constexpr int kWide = 32;
+    const bool is_plain = node.has_product() && !node.is_dense() && node.groups == 1;
+    return is_plain && operand.channels >= kWide && filters >= kWide;
+  }
+
+  template <class Body>
+  static void add(const Body& body) {
+    current_->add(body.threads(), body);
+  }
+
   // To BLAS, a block is a matrix of columns x slots.
   template <bool Backward, class T>
   void multiply_rows(const Weights<T>& weights, std::size_t columns, Block<T> from, Block<T> to) {
     if (!weights.dense()) {
+      if (convolve_wide<Backward>(weights, columns, from, to)) return;
       return convolve<Backward>(weights, weights.rounded.get(),
                                 {from.data, from.window, columns, 1},
                                 {to.data, to.window, columns, 1}, columns);
@@ -187,32 +231,50 @@ class GridDevice {
     const std::size_t output =
         element_at(weights.node.shape, (Backward ? from : to).window.place(0));
     const int m = int(columns), pitch = weights.operand.size();
-    current_->multiply(
-        MatrixProduct<T>{m,
-                         to.window.size(),
-                         from.window.size(),
-                         {from.data, m, false},
-                         {weights.rounded.get() + output * pitch + input, pitch, Backward},
-                         to.data,
-                         m});
+    const ProductShape shape{m,          to.window.size(),  from.window.size(),
+                             {m, false}, {pitch, Backward}, m};
+    current_->add(shape,
+                  Matrices<T>{from.data, weights.rounded.get() + output * pitch + input, to.data});
+  }
+
+  // Whether it did. A block is also a matrix of (positions x columns) x channels.
+  template <bool Backward, class T>
+  bool convolve_wide(const Weights<T>& weights, std::size_t columns, Block<T> from, Block<T> to) {
+    const Block<T> operand = Backward ? to : from, result = Backward ? from : to;
+    Taps<T, Backward> taps{weights.node.stencil, operand, result.window, nullptr, columns};
+    const int filters = result.window.channels.size();
+    const bool has_all = operand.window.channels.size() == weights.operand.channels;
+    if (!is_wide(weights.node, weights.operand, filters) || !has_all ||
+        columns * taps.positions() > INT_MAX)
+      return false;
+    taps_.reserve(std::bit_ceil(taps.size() * sizeof(T)));
+    taps.taps = reinterpret_cast<T*>(taps_.get());
+    const int m = int(columns) * taps.positions(),
+              lines = weights.operand.channels * taps.stencil.taps();
+    const T* matrix = weights.rounded.get() + std::size_t(result.window.channels.begin) * lines;
+    if constexpr (Backward) {
+      current_->add({m, lines, filters, {m, false}, {lines, true}, m},
+                    Matrices<T>{result.data, matrix, taps.taps});
+      add(taps);
+    } else {
+      add(taps);
+      current_->add({m, filters, lines, {m, false}, {lines, false}, m},
+                    Matrices<T>{taps.taps, matrix, result.data});
+    }
+    return true;
   }
 
   template <bool Backward, class T, class U>
   void convolve(const Weights<T>& weights, const U* values, Strided<U> from, Strided<U> to,
                 std::size_t columns) {
     const Node& node = weights.node;
-    const Convolve<U, Backward> kernel{values,
-                                       node.stencil,
-                                       node.shape.channels / node.groups,
-                                       weights.operand.channels / node.groups,
-                                       from,
-                                       to,
-                                       columns};
-    current_->launch(kernel.threads(), kernel);
+    add(Convolve<U, Backward>{values, node.stencil, node.shape.channels / node.groups,
+                              weights.operand.channels / node.groups, from, to, columns});
   }
 
-  static inline thread_local Launcher* current_ = nullptr;
-  double queued_ = 0;  // as a share of what may be
+  static inline thread_local Queue<Launcher>* current_ = nullptr;
+  int tiles_ = 1;
+  Scratch<GridDevice, char> taps_;  // of one tile
 };
 
 }  // namespace newise::cuda

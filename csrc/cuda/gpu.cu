@@ -8,13 +8,25 @@
 
 namespace newise::cuda {
 
+// Asking for only one block on a multiprocessor lets a kernel have all the registers that it needs.
 template <class Body>
-__global__ void __launch_bounds__(kBlockThreads) run_grid(const Body body, std::size_t count) {
+__global__ void __launch_bounds__(kBlockThreads, 1) run_grid(const Body body, std::size_t count) {
   run_thread(body, count, blockIdx.x, threadIdx.x);
+}
+
+// A row of blocks for each task. Its numbers are read as they are needed, which spares registers.
+template <class Body>
+__global__ void __launch_bounds__(kBlockThreads, 1)
+    run_tasks(const Task<Body>* __restrict__ tasks) {
+  const Task<Body>& task = tasks[blockIdx.y];
+  run_thread(task.body, task.count, blockIdx.x, threadIdx.x);
 }
 
 class GpuLauncher {
  public:
+  // Asking for memory goes through Python, so it is done seldom.
+  static constexpr std::size_t kLeastChunk = std::size_t{64} << 20;
+
   explicit GpuLauncher(Context context)
       : context_(std::move(context)), stream_(reinterpret_cast<cudaStream_t>(context_.stream)) {}
 
@@ -35,9 +47,7 @@ class GpuLauncher {
 
   std::shared_ptr<void> allocate(std::size_t bytes) { return context_.allocate(bytes); }
 
-  void clear(void* data, std::size_t bytes) {
-    check(cudaMemsetAsync(data, 0, bytes, stream_), "cudaMemsetAsync");
-  }
+  static void fence(void*, std::size_t, std::size_t) {}
 
   // A pageable source has been staged when these calls return.
   void copy(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
@@ -58,19 +68,24 @@ class GpuLauncher {
     check(cudaGetLastError(), "a kernel's launch");
   }
 
-  template <class T>
-  void multiply(const MatrixProduct<T>& product) {
+  template <class Body>
+  void launch(const Task<Body>* tasks, int count, std::size_t most_threads) {
+    const dim3 blocks(unsigned(blocks_for(most_threads)), unsigned(count));
+    run_tasks<<<blocks, kBlockThreads, 0, stream_>>>(tasks);
+    check(cudaGetLastError(), "a kernel's launch");
+  }
+
+  template <class... Operands>
+  void multiply(const ProductShape& shape, Operands... operands) {
     if (!blas_) blas_.emplace("libcublas.so." + std::to_string(CUDART_VERSION / 1000), stream_);
-    blas_->multiply(product);
+    blas_->multiply(shape, operands...);
   }
 
   void finish() { check(cudaStreamSynchronize(stream_), "the stream"); }
 
  private:
   static void check(cudaError_t status, const char* call) {
-    if (status != cudaSuccess) {
-      throw std::runtime_error(std::string(call) + " failed: " + cudaGetErrorString(status));
-    }
+    if (status != cudaSuccess) fail(std::string(cudaGetErrorString(status)) + ", in " + call);
   }
 
   Context context_;

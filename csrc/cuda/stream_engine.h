@@ -13,7 +13,7 @@ class StreamEngine final : public Engine {
 
  public:
   StreamEngine(std::shared_ptr<const Graph> graph, Precision precision, Context context)
-      : launcher_(std::move(context)) {
+      : queue_(std::move(context)) {
     on_stream([&] {
       with_precision(precision, [&]<class T>(T) {
         engine_ = std::make_unique<DeviceEngine<Device, T>>(std::move(graph));
@@ -48,11 +48,11 @@ class StreamEngine final : public Engine {
   template <class Call>
   void on_stream(const Call& call) {
     const std::lock_guard lock(mutex_);
-    const typename Device::Use use(launcher_);
-    launcher_.with_device(call);
+    const typename Device::Use use(queue_);
+    queue_.launcher().with_device(call);
   }
 
-  Launcher launcher_;
+  Queue<Launcher> queue_;
   std::unique_ptr<Engine> engine_;
   std::mutex mutex_;
 };

@@ -21,12 +21,13 @@ class BallRows {
   template <class Visit>
   NEWISE_INLINE void for_each(Visit visit) const {
     const std::size_t start = input_.start(lanes_.input);
-    block_.window.for_each(input_.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
-      const V coefficient = load<V>(block_.data + lanes_.at(slot));
-      const V up = splat<V>(input_.ceiling.intercept[start + element]);
-      const V down = splat<V>(-input_.floor.intercept[start + element]);
-      visit(slot, coefficient, larger(V{}, coefficient > T(0) ? up : down));
-    });
+    lanes_.for_each<V>(block_.window, input_.shape,
+                       [&](int slot, int element, Place) NEWISE_LAMBDA {
+                         const V coefficient = load<V>(block_.data + lanes_.at(slot));
+                         const V up = splat<V>(input_.ceiling.intercept[start + element]);
+                         const V down = splat<V>(-input_.floor.intercept[start + element]);
+                         visit(slot, coefficient, larger(V{}, coefficient > T(0) ? up : down));
+                       });
   }
 
   // About the level of the best split.

@@ -121,17 +121,61 @@ struct Layer {
 // The rows of a tile: the same number for each input of a group. Blocks are [slot][input][row].
 struct Grid {
   int inputs, rows;
+  // A GPU gives a row so many threads, in a kernel that declares `kSpreads`. Each takes a run of
+  // the slots and has a total of its own, so totals are [part][input][row].
+  int parts = 1;
+  const int* active = nullptr;  // for each input: whether its rows go on. If null, all do.
 
   NEWISE_INLINE std::size_t columns() const { return std::size_t(inputs) * rows; }
 };
 
-// Which of them a row kernel is called for.
+// Which of them a row kernel is called for. A vector of rows is never spread.
 struct Lanes {
   int input, row;
-  std::size_t column;  // of this input and row
-  std::size_t pitch;   // between slots
+  std::size_t column;       // of this input and row
+  std::size_t pitch;        // between slots
+  int part = 0, parts = 1;  // in this kernel
+  int totals = 1;           // of each row
 
   NEWISE_INLINE std::size_t at(int slot) const { return slot * pitch + column; }
+  NEWISE_INLINE std::size_t total() const { return at(part); }
+
+  template <class T>
+  NEWISE_INLINE double sum(const T* of_parts) const {
+    double whole = of_parts[column];
+    for (int each = 1; each < totals; ++each) whole += of_parts[at(each)];
+    return whole;
+  }
+
+  // This part's run of so many slots.
+  template <class V>
+  NEWISE_INLINE Span share(int slots) const {
+    if constexpr (kLanes<V> > 1) return {0, slots};
+    const int each = (slots + parts - 1) / parts;
+    return Span{part * each, (part + 1) * each}.within({0, slots});
+  }
+
+  // Where several slots add to one number, one part must do it all.
+  template <class V>
+  NEWISE_INLINE bool owns(int key) const {
+    return kLanes<V> > 1 || key % parts == part;
+  }
+
+  // As Window::for_each, for this part's slots.
+  template <class V, class Visit>
+  NEWISE_INLINE void for_each(const Window& window, Shape shape, Visit visit) const {
+    if constexpr (kLanes<V> > 1) {
+      window.for_each(shape, visit);
+    } else if (const Span slots = share<V>(window.size()); slots.size() > 0) {
+      const Window box = window;
+      Place place = box.place(slots.begin);
+      for (int slot = slots.begin; slot < slots.end; ++slot) {
+        visit(slot, element_at(shape, place), place);
+        if (++place.x == box.xs.end) place.x = box.xs.begin, ++place.y;
+        if (place.y == box.ys.end) place.y = box.ys.begin, ++place.channel;
+      }
+    }
+  }
 };
 
 // One number for each row and each element of a window; outside the window all are zero.

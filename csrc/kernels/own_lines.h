@@ -75,7 +75,7 @@ struct RowLines {
 // Notes the shared lines that ApplyLines is about to use, and the positions that match them.
 template <class T, class Curve>
 struct NoteSharedLines {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> block;
   RowLines<T> lines;
@@ -83,7 +83,7 @@ struct NoteSharedLines {
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
-    block.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const std::size_t at = start + element, own = lanes.at(slot);
       const Line<V> line = layer.line_for(at, load<V>(block.data + own));
       const T position = !kIsHinge<Curve> ? T(0.5) : layer.floor.slope[at] == 1 ? T(1) : T(0);
@@ -100,7 +100,7 @@ struct NoteSharedLines {
 // long for a CPU to overlap.
 template <class T, class Curve>
 struct TouchCurve {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> block;
   RowLines<T> lines;
@@ -110,7 +110,7 @@ struct TouchCurve {
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
     const Envelopes<T>& shared = layer.envelopes;
-    block.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const std::size_t at = start + element, own = lanes.at(slot);
       const auto positive = load<V>(block.data + own) > T(0);
       const V lower = splat<V>(shared.lower[at]), upper = splat<V>(shared.upper[at]);
@@ -120,7 +120,8 @@ struct TouchCurve {
       const Arc<V> arc{positive ? lower : -upper, positive ? upper : -lower, V{}, V{}};
       store(touches + own, on_concave_side(arc, positive ? above_it : below_it));
     });
-    for (int slot = 0, size = block.window.size(); slot < size; ++slot) {
+    const Span slots = lanes.share<V>(block.window.size());
+    for (int slot = slots.begin; slot < slots.end; ++slot) {
       const Sample<V> sample = Curve::at(load<V>(touches + lanes.at(slot)));
       store(lines.intercept + lanes.at(slot), sample.value);
       store(lines.slope + lanes.at(slot), sample.slope);
@@ -131,7 +132,7 @@ struct TouchCurve {
 // ApplyLines, with the lines that each row's positions stand for.
 template <class T, class Curve>
 struct ApplyOwnLines {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> block;
   RowLines<T> lines;
@@ -144,7 +145,7 @@ struct ApplyOwnLines {
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
     Sum<V> sum;
-    block.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const std::size_t own = lanes.at(slot);
       const V coefficient = load<V>(block.data + own);
       Line<V> line;
@@ -163,7 +164,7 @@ struct ApplyOwnLines {
       store(lines.slope + own, line.slope);
       store(lines.intercept + own, line.intercept);
     });
-    add_to(totals + lanes.column, sum.total());
+    add_to(totals + lanes.total(), sum.total());
   }
 
  private:
@@ -264,7 +265,7 @@ struct ApplyOwnLines {
 // moves there.
 template <class T, class Curve>
 struct FollowLines {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> values;
   RowLines<T> lines;
@@ -274,7 +275,7 @@ struct FollowLines {
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
     const Envelopes<T>& shared = layer.envelopes;
-    values.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(values.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const std::size_t at = start + element, own = lanes.at(slot);
       const V offset = load<V>(values.data + own), z = offset + shared.from[at];
       const T per_width = 1 / (shared.upper[at] - shared.lower[at]);
@@ -295,7 +296,7 @@ struct FollowLines {
 // The same for a max-pool, whose lines are shared; `signs` are the coefficients that met them.
 template <class T>
 struct FollowPool {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Shape operand_shape;
   Block<T> from, to;
@@ -308,7 +309,7 @@ struct FollowPool {
       const Place place = Window::whole(operand_shape).place(source);
       return load<V>(from.data + lanes.at(from.window.slot(place)));
     };
-    to.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(to.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const std::size_t at = start + element;
       const V sign = load<V>(signs + lanes.at(slot));
       const V highest = value(layer.ceiling.source[at]), lowest = value(layer.floor.source[at]);

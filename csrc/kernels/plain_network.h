@@ -8,7 +8,7 @@ namespace newise {
 
 template <class T, class Curve>
 struct EvaluateActivation {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Curve curve;
   Layer<T> operand, layer;
   Block<T> values;
@@ -18,7 +18,7 @@ struct EvaluateActivation {
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
-    values.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(values.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const V z = load<V>(values.data + lanes.at(slot)) + T(operand.centre[start + element]);
       double centre = layer.centre[start + element];
       Sample<V> found;
@@ -37,13 +37,14 @@ struct EvaluateActivation {
 
 template <class T>
 struct ApplySlopes {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Block<T> block;
   const T* slopes;
 
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
-    for (int slot = 0, size = block.window.size(); slot < size; ++slot) {
+    const Span slots = lanes.share<V>(block.window.size());
+    for (int slot = slots.begin; slot < slots.end; ++slot) {
       T* at = block.data + lanes.at(slot);
       store(at, load<V>(at) * load<V>(slopes + lanes.at(slot)));
     }
@@ -53,7 +54,7 @@ struct ApplySlopes {
 // Keeps the values whose offsets these are.
 template <class T>
 struct NoteValues {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> offsets;
   T* values;
@@ -61,7 +62,7 @@ struct NoteValues {
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
     const double* centres = layer.centre + layer.start(lanes.input);
-    offsets.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(offsets.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       store(values + lanes.at(slot), load<V>(offsets.data + lanes.at(slot)) + T(centres[element]));
     });
   }

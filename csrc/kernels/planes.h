@@ -106,7 +106,7 @@ struct ApplyPlanes {
 // Makes the coefficients of a factor's rests those of its offsets.
 template <class T>
 struct PayShifts {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Factor<T> factor;
   Shape shape;
   Block<T> block;
@@ -117,11 +117,11 @@ struct PayShifts {
   NEWISE_INLINE void run(Lanes lanes) const {
     const T* shifts = factor.of(lanes.input).shift;
     Sum<V> sum;
-    block.window.for_each(shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const V term = load<V>(block.data + lanes.at(slot)) * shifts[element];
       sum.add(2 * sum_error * absolute(term) - term);
     });
-    add_to(totals + lanes.column, sum.total());
+    add_to(totals + lanes.total(), sum.total());
   }
 };
 
@@ -130,7 +130,7 @@ struct PayShifts {
 // Takes the operands' offsets at each row's worst input through that row's planes.
 template <class T>
 struct FollowPlanes {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   RowPlanes<T, true> planes;
   Layer<T> layer;
   const T* from[2];
@@ -141,26 +141,27 @@ struct FollowPlanes {
   NEWISE_INLINE void run(Lanes lanes) const {
     const T* lefts = planes.factors.sides[0].of(lanes.input).shift;
     const T* rights = planes.factors.sides[1].of(lanes.input).shift;
-    to.window.for_each(layer.shape, [&](int slot, int element, Place place) NEWISE_LAMBDA {
-      const V coefficient = load<V>(coefficients + lanes.at(slot));
-      V value = layer.line_for(layer.start(lanes.input) + element, coefficient).intercept;
-      planes.for_terms(
-          lanes, to.window, place, coefficient,
-          [&](Term term, Plane<V> plane, T corner) NEWISE_LAMBDA {
-            const V e = load<V>(from[0] + lanes.at(term.slots[0])) - lefts[term.elements[0]];
-            const V f = load<V>(from[1] + lanes.at(term.slots[1])) - rights[term.elements[1]];
-            value += plane.slopes[0] * e + plane.slopes[1] * f +
-                     times_sign(plane.rise * corner, coefficient);
-          });
-      store(to.data + lanes.at(slot), value);
-    });
+    lanes.for_each<V>(
+        to.window, layer.shape, [&](int slot, int element, Place place) NEWISE_LAMBDA {
+          const V coefficient = load<V>(coefficients + lanes.at(slot));
+          V value = layer.line_for(layer.start(lanes.input) + element, coefficient).intercept;
+          planes.for_terms(
+              lanes, to.window, place, coefficient,
+              [&](Term term, Plane<V> plane, T corner) NEWISE_LAMBDA {
+                const V e = load<V>(from[0] + lanes.at(term.slots[0])) - lefts[term.elements[0]];
+                const V f = load<V>(from[1] + lanes.at(term.slots[1])) - rights[term.elements[1]];
+                value += plane.slopes[0] * e + plane.slopes[1] * f +
+                         times_sign(plane.rise * corner, coefficient);
+              });
+          store(to.data + lanes.at(slot), value);
+        });
   }
 };
 
 // Moves positions towards a factor's offsets. A null block puts them in the middle.
 template <class T>
 struct MovePositions {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Factor<T> factor;
   Shape shape;
   Block<T> values;
@@ -170,7 +171,7 @@ struct MovePositions {
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
     const Factor<T> own = factor.of(lanes.input);
-    values.window.for_each(shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(values.window, shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       T* at = positions + lanes.at(slot);
       if (!values.data) return store(at, splat<V>(0.5));
       const V rest = load<V>(values.data + lanes.at(slot)) - own.shift[element];

@@ -141,7 +141,7 @@ struct RecordDiagonals {
     const Factor<T> left = factors.sides[0].of(lanes.input),
                     right = factors.sides[1].of(lanes.input);
     const double r = left.radius[element], s = right.radius[element], way = down ? -1 : 1;
-    const double of_offsets = above(above(finished(totals[lanes.column], underflow) / r) / s);
+    const double of_offsets = above(above(finished(lanes.sum(totals), underflow) / r) / s);
     const double of_shifts = above(above(-way * left.shift[element] / r) +
                                    above((diagonal ? way : -way) * right.shift[element] / s));
     const double reach = above<T>(of_offsets + of_shifts);

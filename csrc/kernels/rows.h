@@ -92,7 +92,7 @@ struct RecordElements {
     const bool is_upper = lanes.row < size;
     const Place place = window.place(is_upper ? lanes.row : lanes.row - size);
     const std::size_t at = layer.start(lanes.input) + element_at(layer.shape, place);
-    record_end(layer, at, is_upper, finished(totals[lanes.column], underflow),
+    record_end(layer, at, is_upper, finished(lanes.sum(totals), underflow),
                keep_best || (is_gate && is_upper && layer.is_never_positive(at)));
   }
 };
@@ -117,17 +117,41 @@ struct RecordMargins {
     const double at_centre = below(centre[margins.first(lanes)] - centre[margins.second(lanes)]);
     const std::size_t at = margins.index(lanes);
     const double lost =
-        undefined[lanes.input] ? kInfinity<double> : finished(totals[lanes.column], underflow);
+        undefined[lanes.input] ? kInfinity<double> : finished(lanes.sum(totals), underflow);
     const double bound = checked_lower(below(at_centre - lost));
     bounds[at] = keep_best ? larger(bound, bounds[at]) : bound;
     shares[lanes.column] = bounds[at] / absolute(at_centre);
   }
 };
 
+// Copies a run of margins' rows between a block and a table, [input][slot][margin].
+template <class T>
+struct ExchangeRows {
+  static constexpr bool kVectorised = false, kSpreads = true;
+  T* table;
+  std::size_t per_input;
+  Margins margins;
+  T* block;
+  int slots;
+  bool to_block;
+
+  template <class V>
+  NEWISE_INLINE void run(Lanes lanes) const {
+    const bool is_margin = margins.has(lanes);  // Rows that only pad the tile get zeros.
+    const std::size_t first = lanes.input * per_input + margins.span.begin + lanes.row;
+    const Span own = lanes.share<V>(slots);
+    for (int slot = own.begin; slot < own.end; ++slot) {
+      const std::size_t at = first + std::size_t(slot) * margins.each;
+      if (to_block) block[lanes.at(slot)] = is_margin ? table[at] : 0;
+      if (!to_block && is_margin) table[at] = block[lanes.at(slot)];
+    }
+  }
+};
+
 // Pays for a linear node's rounding, before the rows go through it.
 template <class T>
 struct PaySlack {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> block;
   T* totals;
@@ -136,23 +160,23 @@ struct PaySlack {
   NEWISE_INLINE void run(Lanes lanes) const {
     const T* slack = layer.slack + layer.start(lanes.input);
     Sum<V> sum;
-    block.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       sum.add(absolute(load<V>(block.data + lanes.at(slot))) * slack[element]);
     });
-    add_to(totals + lanes.column, sum.total());
+    add_to(totals + lanes.total(), sum.total());
   }
 };
 
 template <class T>
 struct ScaleRows {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Shape shape;
   Block<T> block;
   const T* weights;
 
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
-    block.window.for_each(shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       T* at = block.data + lanes.at(slot);
       store(at, load<V>(at) * weights[element]);
     });
@@ -162,7 +186,7 @@ struct ScaleRows {
 // `to` is zero on entry.
 template <class T>
 struct MapRows {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Shape shape;
   Block<T> from, to;
   const Place* origins;
@@ -172,7 +196,9 @@ struct MapRows {
     from.window.for_each(shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const Place origin = origins[element];
       if (origin.channel < 0) return;
-      add_to(to.data + lanes.at(to.window.slot(origin)), load<V>(from.data + lanes.at(slot)));
+      const int target = to.window.slot(origin);
+      if (lanes.owns<V>(target))
+        add_to(to.data + lanes.at(target), load<V>(from.data + lanes.at(slot)));
     });
   }
 };
@@ -180,13 +206,13 @@ struct MapRows {
 // Copies the elements of `part`, a window inside both blocks.
 template <class T>
 struct CopyRows {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Window part;
   Block<T> from, to;
 
   template <class V>
   NEWISE_INLINE void run(Lanes lanes) const {
-    part.for_each(Shape{}, [&](int, int, Place place) NEWISE_LAMBDA {
+    lanes.for_each<V>(part, Shape{}, [&](int, int, Place place) NEWISE_LAMBDA {
       store(to.data + lanes.at(to.window.slot(place)),
             load<V>(from.data + lanes.at(from.window.slot(place))));
     });
@@ -196,7 +222,7 @@ struct CopyRows {
 // Adds the coefficients that reach a fork by a second path; `to` covers `from`.
 template <class T>
 struct MergeRows {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> from, to;
   T* totals;
@@ -205,22 +231,23 @@ struct MergeRows {
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
     Sum<V> sum;
-    from.window.for_each(layer.shape, [&](int slot, int element, Place place) NEWISE_LAMBDA {
-      T* at = to.data + lanes.at(to.window.slot(place));
-      const V merged = load<V>(at) + load<V>(from.data + lanes.at(slot));
-      store(at, merged);
-      // One roundoff pays for the addition, and the second for summing these payments.
-      const double reach = layer.template offsets<double>(start + element).magnitude();
-      sum.add(absolute(merged) * T(above<T>(2.0 * kRoundoff<T> * reach)));
-    });
-    add_to(totals + lanes.column, sum.total());
+    lanes.for_each<V>(
+        from.window, layer.shape, [&](int slot, int element, Place place) NEWISE_LAMBDA {
+          T* at = to.data + lanes.at(to.window.slot(place));
+          const V merged = load<V>(at) + load<V>(from.data + lanes.at(slot));
+          store(at, merged);
+          // One roundoff pays for the addition, and the second for summing these payments.
+          const double reach = layer.template offsets<double>(start + element).magnitude();
+          sum.add(absolute(merged) * T(above<T>(2.0 * kRoundoff<T> * reach)));
+        });
+    add_to(totals + lanes.total(), sum.total());
   }
 };
 
 // With flat lines, as at the input, nothing is left of the block.
 template <class T, bool Flat>
 struct ApplyLines {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Block<T> block;
   T* totals;
@@ -229,13 +256,13 @@ struct ApplyLines {
   NEWISE_INLINE void run(Lanes lanes) const {
     const std::size_t start = layer.start(lanes.input);
     Sum<V> sum;
-    block.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    lanes.for_each<V>(block.window, layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
       const V coefficient = load<V>(block.data + lanes.at(slot));
       const Line<V> line = layer.line_for(start + element, coefficient);
       sum.add(coefficient * line.intercept);
       if constexpr (!Flat) store(block.data + lanes.at(slot), coefficient * line.slope);
     });
-    add_to(totals + lanes.column, sum.total());
+    add_to(totals + lanes.total(), sum.total());
   }
 };
 
@@ -243,7 +270,7 @@ struct ApplyLines {
 // paid. `to` is zero on entry.
 template <class T>
 struct UnpoolRows {
-  static constexpr bool kVectorised = true;
+  static constexpr bool kVectorised = true, kSpreads = true;
   Layer<T> layer;
   Shape operand_shape;
   Block<T> from, to;
@@ -254,7 +281,8 @@ struct UnpoolRows {
     const auto target = [&](int source) NEWISE_LAMBDA {
       return to.data + lanes.at(to.window.slot(Window::whole(operand_shape).place(source)));
     };
-    from.window.for_each(layer.shape, [&](int slot, int element, Place) NEWISE_LAMBDA {
+    from.window.for_each(layer.shape, [&](int slot, int element, Place place) NEWISE_LAMBDA {
+      if (!lanes.owns<V>(place.channel)) return;  // Windows overlap only within a channel.
       const std::size_t at = start + element;
       const V coefficient = load<V>(from.data + lanes.at(slot));
       add_to(target(layer.ceiling.source[at]), larger(V{}, coefficient) * layer.ceiling.slope[at]);

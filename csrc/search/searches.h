@@ -25,9 +25,9 @@ class GroupSearch {
         margins_(radii_.size() * query.margins) {
     query_.regions.radii = radii_.data();
     const std::size_t positions = model.graph().site_elements() * query.margins;
-    if (traits_of(query.method).optimizes && positions <= kMostKeptPositions) {
-      positions_.resize(positions * radii_.size());
-      query_.effort.positions = std::span(positions_);
+    if (traits_of(query.method).optimizes && 0 < positions && positions <= kMostKeptPositions) {
+      positions_ = Device::template zeros<T>(positions * radii_.size());
+      query_.effort.positions = std::span(positions_.get(), positions * radii_.size());
     }
   }
 
@@ -66,7 +66,7 @@ class GroupSearch {
       for (std::size_t at = 0; at < searches.size(); ++at) {
         if (!searches[at]->done) record(*searches[at], at, &outputs[at * output.shape.size()]);
       }
-      query_.effort.resume = !positions_.empty();
+      query_.effort.resume = positions_ != nullptr;
     }
   }
 
@@ -87,7 +87,7 @@ class GroupSearch {
   Query query_;
   double share_;
   std::vector<double> radii_, margins_;
-  std::vector<T> positions_;
+  typename Device::template Array<T> positions_;
 };
 
 }  // namespace newise

@@ -24,24 +24,22 @@ class Attacker {
         share_(share),
         network_(tile, T(kDeadSlope)) {}
 
-  // `points` is [input][element][margin] on the host, and `radii` and `norms` [input][margin].
-  void run(Pursuit pursuit, const T* radii, T* points, T* norms) {
+  // `points` is [input][element][margin], and `radii` and `norms` [input][margin], on the device.
+  // Each norm starts as infinity.
+  void run(Pursuit pursuit, T* radii, T* points, T* norms) {
     const Grid grid = tile_.grid();
     const Window all = Window::whole(graph_[0].shape);
     const Held point = tile_.zeros(all), best_point = tile_.zeros(all);
     const auto numbers = Device::template zeros<T>(3 * grid.columns());
     const Attempts<T> attempts{point.buffer.get(), best_point.buffer.get(), numbers.get(),
                                numbers.get() + grid.columns(), numbers.get() + 2 * grid.columns()};
-    const std::size_t each = margins_.each, rows = margins_.span.size(),
-                      first = margins_.span.begin;
-    Device& device = tile_.device();
-    for (int input = 0; input < grid.inputs; ++input) {
-      device.upload(attempts.point + input * grid.rows, grid.columns(),
-                    points + input * each * all.size() + first, each, rows, all.size());
-    }
-    device.upload(attempts.radius, grid.rows, radii + first, each, rows, grid.inputs);
-    const std::vector<T> nothing_yet(grid.columns(), kInfinity<T>);
-    device.upload(attempts.best_norm, 0, nothing_yet.data(), 0, grid.columns(), 1);
+    const auto exchange = [&](T* table, T* block, int slots, bool to_block) {
+      tile_.launch(ExchangeRows<T>{table, std::size_t(slots) * margins_.each, margins_, block,
+                                   slots, to_block});
+    };
+    exchange(points, attempts.point, all.size(), true);
+    exchange(radii, attempts.radius, 1, true);
+    exchange(norms, attempts.best_norm, 1, true);
 
     try {
       for (int step = 0; step < pursuit.steps; ++step) {
@@ -52,11 +50,8 @@ class Attacker {
       // The best points change only at the end of a step, so they are still good.
     }
 
-    for (int input = 0; input < grid.inputs; ++input) {
-      device.download(points + input * each * all.size() + first, each,
-                      attempts.best_point + input * grid.rows, grid.columns(), rows, all.size());
-    }
-    device.download(norms + first, each, attempts.best_norm, grid.rows, rows, grid.inputs);
+    exchange(points, attempts.best_point, all.size(), false);
+    exchange(norms, attempts.best_norm, 1, false);
   }
 
  private:

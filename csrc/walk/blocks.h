@@ -1,6 +1,7 @@
 // Device memory that a tile reuses.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -25,14 +26,39 @@ class Scratch {
   std::size_t count_ = 0;
 };
 
-// Hands out equal buffers for blocks, the last freed first, so that they stay in cache.
+// A caller's array, where the device can read and write it.
+template <class Device, class T>
+class Staged {
+ public:
+  Staged(Device& device, T* host, std::size_t count) : device_(device), host_(host), count_(count) {
+    if constexpr (!Device::kHostMemory) {
+      copy_ = Device::template uninitialised<T>(count);
+      device.upload(copy_.get(), 0, host, 0, count, 1);
+    }
+  }
+
+  T* get() const { return Device::kHostMemory ? host_ : copy_.get(); }
+
+  void fetch() const {
+    if constexpr (!Device::kHostMemory) device_.download(host_, 0, copy_.get(), 0, count_, 1);
+  }
+
+ private:
+  Device& device_;
+  T* host_;
+  std::size_t count_;
+  typename Device::template Array<T> copy_;
+};
+
+// Hands out buffers for blocks, the last freed first, so that they stay in cache. On the CPU all
+// have room for any window. A GPU holds many tiles at once, so there each is halved until it fits.
 template <class Device, class T>
 class BlockPool {
   using Buffer = typename Device::template Array<T>;
 
   struct GiveBack {
-    BlockPool* pool;
-    void operator()(T* data) const { pool->free_.push_back(data); }
+    std::vector<T*>* free;
+    void operator()(T* data) const { free->push_back(data); }
   };
 
  public:
@@ -46,28 +72,37 @@ class BlockPool {
   };
 
   // No block may be held.
-  void reserve(std::size_t numbers_each) {
-    if (numbers_each <= numbers_each_) return;
-    free_.clear();
+  void reserve(std::size_t columns, int most_slots) {
+    columns_ = columns;
+    if (Device::kHostMemory && columns * most_slots <= numbers_each_) return;
+    for (std::vector<T*>& free : free_) free.clear();
     buffers_.clear();
-    numbers_each_ = numbers_each;
+    numbers_each_ = columns * most_slots;
   }
 
   Held take(const Window& window) {
-    if (free_.empty()) {
-      buffers_.push_back(Device::template uninitialised<T>(numbers_each_));
-      free_.reserve(buffers_.size());
-      free_.push_back(buffers_.back().get());
+    int halvings = 0;
+    if constexpr (!Device::kHostMemory) {
+      const std::size_t wanted = columns_ * std::max(window.size(), 1);
+      while (halvings + 1 < kSizes && numbers_each_ >> (halvings + 1) >= wanted) ++halvings;
     }
-    Held held{{free_.back(), GiveBack{this}}, window};
-    free_.pop_back();
+    std::vector<T*>& free = free_[halvings];
+    if (free.empty()) {
+      buffers_.push_back(Device::template uninitialised<T>(numbers_each_ >> halvings));
+      free.reserve(buffers_.size());
+      free.push_back(buffers_.back().get());
+    }
+    Held held{{free.back(), GiveBack{&free}}, window};
+    free.pop_back();
     return held;
   }
 
  private:
-  std::size_t numbers_each_ = 0;
+  static constexpr int kSizes = Device::kHostMemory ? 1 : 12;
+
+  std::size_t columns_ = 0, numbers_each_ = 0;
   std::vector<Buffer> buffers_;
-  std::vector<T*> free_;
+  std::vector<T*> free_[kSizes];
 };
 
 }  // namespace newise

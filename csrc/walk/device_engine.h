@@ -2,8 +2,9 @@
 //
 // A Device supplies memory (Array, zeros, uninitialised, array_of, upload, download, clear), kernel
 // launches (for_neurons, for_rows, pace), products with a node's Weights (multiply_terms,
-// multiply_back, multiply_forward) and its preferred sizes (tile_rows, padded_rows, plan).
-// cpu/device.h documents each.
+// multiply_back, multiply_forward) and its preferred sizes (tile_rows, padded_rows,
+// spare_slots, plan). cpu/device.h documents each. One without host memory also has for_tiles and
+// parts_for; see cuda/device.h.
 #pragma once
 
 #include <mutex>
@@ -36,7 +37,15 @@ class DeviceEngine : public Engine {
     return products;
   }
 
-  void bound(const Query& query, const Resources& resources, const Answer& answer) override {
+  void bound(const Query& asked, const Resources& resources, const Answer& answer) override {
+    Query query = asked;
+    Device device;
+    std::optional<Staged<Device, T>> positions;
+    if (query.effort.positions) {
+      const std::span<T> host = std::get<std::span<T>>(*query.effort.positions);
+      query.effort.positions =
+          std::span(positions.emplace(device, host.data(), host.size()).get(), host.size());
+    }
     run(query, resources, demand(query, 0), [&](Worker& worker, auto& pass, Span group) {
       pass.bound_margins(answer.margins + std::size_t(group.begin) * query.margins);
       const Layer<T>& output = (*worker.state)[graph().output()];
@@ -44,6 +53,7 @@ class DeviceEngine : public Engine {
       std::ranges::copy(centres, answer.outputs + std::size_t(group.begin) * output.shape.size());
       if (query.ranges != Ranges::kNone) report_ranges(worker, query.ranges, group, answer);
     });
+    if (positions) positions->fetch();
   }
 
   void search(const Query& query, const Resources& resources,
@@ -59,7 +69,7 @@ class DeviceEngine : public Engine {
   void attack(const Query& query, const Resources& resources, Pursuit pursuit, Reals offsets,
               Reals norms) override {
     const std::span<T> found = std::get<std::span<T>>(norms);
-    const std::vector<T> radii(found.begin(), found.end());
+    std::vector<T> radii(found.begin(), found.end());
     std::ranges::fill(found, kInfinity<T>);
     try {
       run(query, resources, demand(query, pursuit.steps), [&](Worker&, auto& pass, Span) {
@@ -121,7 +131,12 @@ class DeviceEngine : public Engine {
         worker.state.emplace(graph(), plan.group);
       }
       const Tiles<Device, T> tiles = [&](int tile_count, const TileBody<Device, T>& each) {
-        team.share(thread, tile_count, [&](int tile, int on) { each(tile, workers[on]->tile); });
+        if constexpr (Device::kHostMemory) {
+          team.share(thread, tile_count, [&](int tile, int on) { each(tile, workers[on]->tile); });
+        } else {
+          worker.device.for_tiles(tile_count, plan.spare_bytes,
+                                  [&](int tile) { each(tile, worker.tile); });
+        }
       };
       body(worker, tiles, Span{index * plan.group, (index + 1) * plan.group}.within({0, count}));
     });
@@ -136,12 +151,15 @@ class DeviceEngine : public Engine {
     }
     const MethodTraits method = traits_of(query.method);
     const bool keeps = method.optimizes || attack_steps > 0;
+    const std::size_t positions = method.optimizes && !Device::kHostMemory
+                                      ? graph().site_elements() * query.margins * sizeof(T)
+                                      : 0;
     const int steps = attack_steps + query.effort.margin_steps;
     const double hidden = method.rule == Rule::kFlat ? 0 : graph().hidden_products();
     return {.inputs = query.regions.count,
             .work_per_input = hidden + graph().products() * (16 + 32 * steps),
             .shared_bytes = model_.bytes(),
-            .bytes_per_input = State<Device, T>::bytes_per_input(graph()) +
+            .bytes_per_input = State<Device, T>::bytes_per_input(graph()) + positions +
                                rows * Tile<Device, T>::bytes_per_row(graph(), keeps)};
   }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <vector>
 
 #include "kernels/own_lines.h"
 #include "kernels/planes.h"
@@ -81,15 +80,21 @@ class OwnLines : public SharedLines<Device, T> {
       if (has_positions_) {
         const Held spare = tile_.take(block.window);
         T* touches = spare.buffer.get();
+        const ApplyOwnLines<T, Curve> apply{layer,
+                                            block,
+                                            lines(node),
+                                            touches,
+                                            T(graph()[node].leak),
+                                            tile_.model()[node].row_error,
+                                            tile_.totals()};
         if constexpr (kIsSCurve<Curve>) {
-          this->tile_.launch(TouchCurve<T, Curve>{layer, block, lines(node), touches});
+          this->tile_.launch(TouchCurve<T, Curve>{layer, block, lines(node), touches}, apply);
+        } else {
+          this->tile_.launch(apply);
         }
-        tile_.launch(ApplyOwnLines<T, Curve>{layer, block, lines(node), touches,
-                                             T(graph()[node].leak), tile_.model()[node].row_error,
-                                             tile_.totals()});
       } else {
-        tile_.launch(NoteSharedLines<T, Curve>{layer, block, lines(node)});
-        Shared::activation(node, block);
+        tile_.launch(NoteSharedLines<T, Curve>{layer, block, lines(node)},
+                     ApplyLines<T, false>{layer, block, tile_.totals()});
       }
     });
     last_tuned_ = std::max(last_tuned_, node);
@@ -112,7 +117,7 @@ class OwnLines : public SharedLines<Device, T> {
   }
 
   void input(Held block) {
-    if (!has_positions_) lost_to_lines_ = totals();
+    if (!has_positions_) tile_.launch(NoteTotals<T>{tile_.totals(), tile_.noted()});
     Shared::input(block);
     at_input_ = std::move(block);
   }
@@ -137,19 +142,15 @@ class OwnLines : public SharedLines<Device, T> {
   bool can_improve() const { return last_tuned_ > 0 && at_input_; }
 
   // After the first walk: whether any row owes more than `share` of its bound to its lines.
-  bool is_loose(double share) const {
-    const std::vector<T> bounds = totals();
-    for (std::size_t row = 0; row < bounds.size(); ++row) {
-      if (lost_to_lines_[row] > share * bounds[row] && bounds[row] > 0) return true;
-    }
-    return false;
+  bool is_loose(double share) {
+    return tile_.goes_on_if_any(IsLoose<T>{tile_.noted(), tile_.totals(), share});
   }
 
   // Whether the last walk moved the sum of the rows' bounds by more than this share, since the
-  // previous call.
+  // previous call. It reads the device's memory.
   bool has_gained(double share) {
-    const std::vector<T> bounds = totals();
-    const double total = std::accumulate(bounds.begin(), bounds.end(), 0.0);
+    const T* bounds = tile_.totals();
+    const double total = std::accumulate(bounds, bounds + tile_.grid().columns(), 0.0);
     return !(std::abs(std::exchange(last_total_, total) - total) <= share * total);
   }
 
@@ -168,25 +169,14 @@ class OwnLines : public SharedLines<Device, T> {
     has_positions_ = true;
   }
 
-  // Copies the positions of a run of margins to or from the host, where they are
+  // Copies the positions of a run of margins to or from a table on the device, where they are
   // [input][element of a site][margin].
-  void exchange_positions(T* host, int margins, Span span, bool restore) {
-    const Grid grid = tile_.grid();
-    for (int input = 0; input < grid.inputs; ++input) {
-      for (const Site& site : graph().sites()) {
-        const int size = graph()[site.operand].shape.size();
-        T* positions = tile_.kept(site.node, 0, site.side);
-        if (restore) {
-          // Rows that only pad the tile get positions too.
-          if (input == 0) tile_.device().clear(positions, grid.columns() * size);
-          tile_.device().upload(positions + input * grid.rows, grid.columns(), host + span.begin,
-                                margins, span.size(), size);
-        } else {
-          tile_.device().download(host + span.begin, margins, positions + input * grid.rows,
-                                  grid.columns(), span.size(), tile_.window(site).size());
-        }
-        host += std::size_t(size) * margins;
-      }
+  void exchange_positions(T* table, const Margins& margins, bool restore) {
+    for (const Site& site : graph().sites()) {
+      const int slots = restore ? graph()[site.operand].shape.size() : tile_.window(site).size();
+      tile_.launch(ExchangeRows<T>{table + site.first * margins.each,
+                                   graph().site_elements() * margins.each, margins,
+                                   tile_.kept(site.node, 0, site.side), slots, restore});
     }
     has_positions_ |= restore;
   }
@@ -220,15 +210,8 @@ class OwnLines : public SharedLines<Device, T> {
     return {tile_.kept(node, 0), tile_.kept(node, 1), tile_.kept(node, 2)};
   }
 
-  std::vector<T> totals() const {
-    std::vector<T> values(tile_.grid().columns());
-    tile_.device().download(values.data(), 0, tile_.totals(), 0, values.size(), 1);
-    return values;
-  }
-
   int last_tuned_ = 0;
   double last_total_ = kInfinity<double>;
-  std::vector<T> lost_to_lines_;
 };
 
 }  // namespace newise

@@ -31,10 +31,11 @@ class Model {
   };
 
   explicit Model(std::shared_ptr<const Graph> graph) : graph_(std::move(graph)) {
-    // A term passes through one run, the runs of its kernel, and then the kernels of the walk, of
-    // which there are at most four for a node and eight for a product. Twice that bound also
-    // covers the error's own error.
+    // A term passes through one run, the runs of its kernel, the kernels of the walk, of which
+    // there are at most four for a node and eight for a product, and the parts of a total. Twice
+    // that bound also covers the error's own error.
     double depth = kSumRun + graph_->largest_node() / kSumRun + 16;
+    depth += (Device::kMostParts - 1) * kRoundoff<double> / kRoundoff<T>;  // They add in float64.
     for (int node = 0; node < graph_->size(); ++node) depth += (*graph_)[node].has_planes() ? 8 : 4;
     sum_error_ = 2 * accumulated_error<T>(depth);
     const double operations = 2 * graph_->products() + 64.0 * graph_->neurons();

@@ -13,7 +13,8 @@ template <class T>
 Entry shared_lines(int node, const Layer<T>& layer) {
   Entry entry{Entry::Kind::kLines, node};
   const int size = layer.shape.size();
-  for (const LineArrays<T>& line : {layer.floor, layer.ceiling}) {
+  for (bool is_over : {false, true}) {
+    const LineArrays<T>& line = is_over ? layer.ceiling : layer.floor;
     entry.slopes.insert(entry.slopes.end(), line.slope, line.slope + size);
     if (line.source) entry.rows.insert(entry.rows.end(), line.source, line.source + size);
   }
@@ -42,7 +43,23 @@ class BestWalks {
   // After a walk. `multiples` is [cut][column].
   template <class Lines>
   void consider(const Lines&, std::span<const T> multiples = {}) {
+    if constexpr (Device::kHostMemory) {
+      if (page_) keep_better<Lines>(multiples);
+    }
+  }
+
+  // name(row) gives a row's entry of Entry::rows.
+  template <class Name>
+  void write(int node, Name name) {
     if (!page_) return;
+    entry_.node = node;
+    for (std::size_t row = 0; row < totals_.size(); ++row) entry_.rows.push_back(name(row));
+    page_->add(std::move(entry_));
+  }
+
+ private:
+  template <class Lines>
+  void keep_better(std::span<const T> multiples) {
     const std::size_t rows = totals_.size(), pitch = tile_.grid().columns();
     const std::size_t cuts = multiples.size() / pitch;
     if (Lines::kOwn && entry_.neurons.empty()) {
@@ -64,16 +81,6 @@ class BestWalks {
     }
   }
 
-  // name(row) gives a row's entry of Entry::rows.
-  template <class Name>
-  void write(int node, Name name) {
-    if (!page_) return;
-    entry_.node = node;
-    for (std::size_t row = 0; row < totals_.size(); ++row) entry_.rows.push_back(name(row));
-    page_->add(std::move(entry_));
-  }
-
- private:
   Page* page_;
   Tile<Device, T>& tile_;
   std::vector<T> totals_;

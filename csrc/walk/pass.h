@@ -99,12 +99,19 @@ class Pass {
   }
 
   // The arrays are the whole batch's; see Engine::attack.
-  void attack(Pursuit pursuit, const T* radii, T* offsets, T* norms) {
-    const std::size_t first = std::size_t(group_.begin) * query_.margins;
+  void attack(Pursuit pursuit, T* radii, T* offsets, T* norms) {
+    const auto part = [&](T* array, std::size_t size) {
+      size *= query_.margins;
+      return Staged<Device, T>(device_, array + group_.begin * size, group_.size() * size);
+    };
+    const Staged sizes = part(radii, 1), points = part(offsets, graph_[0].shape.size());
+    const Staged found = part(norms, 1);
     for_margin_tiles([&](Tile<Device, T>& tile, const Margins& margins) {
       Attacker(tile, margins, share_of(margins))
-          .run(pursuit, radii + first, offsets + first * graph_[0].shape.size(), norms + first);
+          .run(pursuit, sizes.get(), points.get(), found.get());
     });
+    points.fetch();
+    found.fetch();
   }
 
  private:
@@ -118,7 +125,7 @@ class Pass {
 
   bool optimizes() const { return traits_of(query_.method).optimizes; }
 
-  // On a GPU a step's gain would be a whole group's, so one input would decide for another.
+  // A step's gain is read from the device's memory.
   bool skips_steps() const { return Device::kHostMemory && query_.effort.settled > 0; }
 
   bool keeps_best() const { return optimizes() || !graph_.is_classic(); }
@@ -372,8 +379,7 @@ class Pass {
                          BestWalks<Device, T>& best) {
     const int output = graph_.output();
     const Effort& effort = query_.effort;
-    std::vector<double> kept_shares(tile.grid().columns());
-    const auto shares = Device::template uninitialised<double>(kept_shares.size());
+    const auto shares = Device::template uninitialised<double>(tile.grid().columns());
     const auto walk = [&](auto& lines, bool keep_best) {
       auto seed = tile.zeros(Window::whole(graph_[output].shape));
       tile.launch(SeedMargins<T>{seed, margins});
@@ -390,14 +396,13 @@ class Pass {
     OwnLines<Device, T> lines(tile);
     const auto exchange_positions = [&](bool restore) {
       const std::size_t first = group_.begin * graph_.site_elements() * query_.margins;
-      lines.exchange_positions(data_of<T>(*effort.positions) + first, query_.margins, margins.span,
-                               restore);
+      tile.resume_all();
+      lines.exchange_positions(data_of<T>(*effort.positions) + first, margins, restore);
     };
     if (effort.resume) exchange_positions(true);
     walk(lines, false);
     for (int step = 0; step < effort.margin_steps && lines.can_improve(); ++step) {
-      tile.device().download(kept_shares.data(), 0, shares.get(), 0, kept_shares.size(), 1);
-      if (std::ranges::min(kept_shares) > effort.enough) break;
+      if (!tile.goes_on_if_any(FallsShort{shares.get(), effort.enough})) break;
       if (skips_steps() && !lines.has_gained(effort.settled)) break;
       lines.improve(lines.rate_of(effort.resume ? step + kResumedStep : step));
       walk(lines, true);

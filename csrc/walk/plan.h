@@ -26,7 +26,8 @@ struct Demand {
 
 struct Plan {
   int threads;
-  int group;  // inputs that go through a pass together
+  int group;                    // inputs that go through a pass together
+  std::size_t spare_bytes = 0;  // in which a GPU may hold further tiles
 };
 
 }  // namespace newise

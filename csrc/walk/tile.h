@@ -14,6 +14,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/stopping.h"
 #include "kernels/values.h"
 #include "walk/blocks.h"
 #include "walk/state.h"
@@ -40,7 +41,8 @@ class Tile {
   // A walk holds a block for each waiting node and a few in passing.
   static std::size_t bytes_per_row(const Graph& graph, bool keeps) {
     const std::size_t blocks = (graph.widest_cut() + 6) * std::size_t(graph.largest_node());
-    return (blocks + (keeps ? kKeptArrays * graph.kept_elements() : 0)) * sizeof(T);
+    const std::size_t kept = keeps ? kKeptArrays * graph.kept_elements() : 0;
+    return (blocks + kept + Device::spare_slots(graph)) * sizeof(T);
   }
 
   // Starts on `rows` rows for each of the state's inputs.
@@ -48,8 +50,14 @@ class Tile {
     state_ = &state;
     grid_ = {state.inputs, Device::template padded_rows<T>(rows)};
     for (Held& block : blocks_) block = {};
-    pool_.reserve(grid_.columns() * graph_.largest_node());
-    totals_.reserve(grid_.columns());
+    if constexpr (!Device::kHostMemory) {  // The last tile's arrays may still be in use.
+      grid_.parts = device_.parts_for(grid_.columns());
+      totals_ = {};
+      for (auto& arrays : kept_) arrays = {};
+      std::ranges::fill(windows_, Window{});
+    }
+    pool_.reserve(grid_.columns(), graph_.largest_node());
+    totals_.reserve(grid_.columns() * (grid_.parts + 1));
   }
 
   const Model<Device, T>& model() const { return model_; }
@@ -57,6 +65,8 @@ class Tile {
   Device& device() const { return device_; }
   Grid grid() const { return grid_; }
   T* totals() const { return totals_.get(); }
+  // One more number for each row, for a visitor.
+  T* noted() const { return totals() + grid_.columns() * grid_.parts; }
   // Where the last walk back met this node; empty if it did not.
   const Window& window(int node) const { return windows_[node]; }
   Window window(const Site& site) const {
@@ -67,7 +77,8 @@ class Tile {
   // An array that a visitor keeps from walk to walk, laid out like a block of the node or the site.
   T* kept(int node, int which, int side = 0) {
     Scratch<Device, T>& array = kept_[2 * node + side][which];
-    array.reserve(grid_.columns() * graph_.facts(node).kept_size);
+    const bool fits = !Device::kHostMemory && !graph_[node].has_planes() && windows_[node].size();
+    array.reserve(grid_.columns() * (fits ? windows_[node].size() : graph_.facts(node).kept_size));
     return array.get();
   }
 
@@ -87,15 +98,34 @@ class Tile {
     return wider;
   }
 
-  template <class Kernel>
-  void launch(const Kernel& kernel) {
-    device_.template for_rows<T>(grid_, kernel);
+  // Several kernels must have one window, and use no other slot's results.
+  template <class... Kernels>
+  void launch(const Kernels&... kernels) {
+    device_.template for_rows<T>(grid_, kernels...);
   }
+
+  // Whether to go on, because some row passes the test. The host cannot wait for a GPU to say. It
+  // always goes on, and later kernels skip the inputs that have no such row, until `resume_all`.
+  template <class Test>
+  bool goes_on_if_any(const Test& test) {
+    if constexpr (Device::kHostMemory) {
+      int vote = 0;
+      launch(Vote<Test>{test, &vote});
+      return vote;
+    } else {
+      int* votes = Device::template zeros<int>(grid_.inputs).get();  // A tile's arrays outlive it.
+      launch(Vote<Test>{test, votes});
+      grid_.active = votes;
+      return true;
+    }
+  }
+
+  void resume_all() { grid_.active = nullptr; }
 
   // Bounds the rows whose coefficients at `start` are `seed`, into `totals`.
   template <class Visitor>
   void substitute(int start, Held seed, Visitor& visitor) {
-    device_.clear(totals(), grid_.columns());
+    device_.clear(totals(), grid_.columns() * grid_.parts);
     blocks_[start] = std::move(seed);
     walk_back(start, visitor);
   }
@@ -103,7 +133,7 @@ class Tile {
   // The same for rows that start at both operands of a node.
   template <class Visitor>
   void substitute(int reader, Held left, Held right, Visitor& visitor) {
-    device_.clear(totals(), grid_.columns());
+    device_.clear(totals(), grid_.columns() * grid_.parts);
     deliver(graph_[reader].operands[0], std::move(left));
     deliver(graph_[reader].operands[1], std::move(right));
     walk_back(reader, visitor);

@@ -28,6 +28,7 @@ from newise.graph.network import Floats, Indices, Network
 from newise.options import DEFAULT_EFFORT, Device, LinearMethod, Precision
 
 instruction_sets, cuda_launcher = _core.instruction_sets, _core.cuda_launcher
+cuda_counts = _core.cuda_counts
 
 printable = _core.printable
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -22,18 +24,28 @@ class Stream:
         """From CuPy's pool, which hands freed memory out again only on the same stream."""
         import cupy
 
-        try:
-            with cupy.cuda.Device(self.device), self.owner:
-                return cupy.cuda.alloc(size)
-        except MemoryError as error:
-            raise InputError(f"the GPU's memory ran out; lower --max-memory ({error})") from None
+        with _failures(), cupy.cuda.Device(self.device), self.owner:
+            return cupy.cuda.alloc(size)
 
     def spare_memory(self) -> int:
         """Half of what is free, which leaves room for the caller's own arrays."""
         import cupy
 
-        free, _ = cupy.cuda.Device(self.device).mem_info
+        with _failures():
+            free, _ = cupy.cuda.Device(self.device).mem_info
         return int(free + cupy.get_default_memory_pool().free_bytes()) // 2
+
+
+@contextmanager
+def _failures() -> Iterator[None]:
+    """CuPy raises a RuntimeError for a fault of any earlier work. The core words its own alike."""
+    try:
+        yield
+    except MemoryError as error:
+        raise InputError(f"the GPU's memory ran out; lower --max-memory ({error})") from None
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"the GPU failed: {cause}; --device cpu does not need it") from None
 
 
 def is_chosen(device: Device) -> bool:
@@ -85,8 +97,12 @@ def beside(other: object, values: Array) -> Array:
         return values
     import cupy
 
-    return cast("Array", cupy.asarray(values))
+    with _failures():
+        return cast("Array", cupy.asarray(values))
 
 
 def on_host(values: Array) -> Array:
-    return cast("Array", cast("Any", values).get()) if is_cupy(values) else values
+    if not is_cupy(values):
+        return values
+    with _failures():
+        return cast("Array", cast("Any", values).get())

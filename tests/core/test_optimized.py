@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.devices import cpu_only
+from support.devices import ON_GPU, cpu_only
 from support.random_networks import GRAPHS, RANDOM_GRAPHS, Layers, graph, regions
 from support.small_networks import radii
 
@@ -39,7 +39,8 @@ def test_no_other_method_is_tighter(name, norm):
         assert (upper >= best[1]).all(), method
     results = newise.certify(network, inputs, norm=norm, method=list(LINEAR_METHODS))
     radii = np.reshape([result.radius for result in results], (len(inputs), len(LINEAR_METHODS)))
-    assert (radii[:, LINEAR_METHODS.index("optimized")] == radii.max(axis=1)).all()
+    share = 0.997 if ON_GPU else 1  # There a search's last digits depend on its batch.
+    assert (radii[:, LINEAR_METHODS.index("optimized")] >= share * radii.max(axis=1)).all()
 
 
 @pytest.mark.slow
