@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from newise.adversarial.quality import attack_quality
     from newise.audit.auditing import fairness
     from newise.audit.report import Audit
+    from newise.certificates.checking import check
     from newise.certificates.writing import NoProofError, write_proof
-    from newise.checker import BadFileError, RejectedError, check
+    from newise.checker import BadFileError, RejectedError
     from newise.errors import InputError
     from newise.formats import load
     from newise.formats.inputs import load_inputs
@@ -114,7 +115,7 @@ _MODULES = {
     "bounds": "proofs.bounds",
     "carlini_wagner": "adversarial.fixed_budget",
     "certify": "proofs.certify",
-    "check": "checker",
+    "check": "certificates.checking",
     "coverage": "neurons",
     "extremes": "proofs.ranges",
     "fairness": "audit.auditing",

@@ -1,5 +1,6 @@
 """Fixtures that repeat a test for each value of an option. NEWISE_DEVICE chooses the device."""
 
+import os
 import sys
 
 import mpmath
@@ -14,6 +15,10 @@ from newise.options import LINEAR_METHODS, NORMS, PRECISIONS
 sys.path.extend([str(ROOT), str(MODELS)])
 if cuda_launcher() == "host":
     sys.path.insert(0, str(ROOT / "tests" / "support" / "stand_ins"))
+elif "NEWISE_SEPARATE_ARRAYS" in os.environ:  # A pool would hide their ends from compute-sanitizer.
+    import cupy
+
+    cupy.cuda.set_allocator(None)
 
 
 def pytest_addoption(parser):

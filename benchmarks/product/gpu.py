@@ -84,6 +84,8 @@ def main() -> None:
     parser.add_argument("suite", nargs="?", type=Path, help="a folder of NAME.onnx with NAME.npy")
     arguments = parser.parse_args()
     count = arguments.inputs
+    rates = table(["One pass", "measured", "goal"], passes(count, "cuda"))
+    print(rates, file=sys.stderr)
     rows = [
         searches(*subject, method)
         for method in ("verinet", "optimized")
@@ -92,7 +94,6 @@ def main() -> None:
     columns = ["Radii of", "method", "seconds", "batch", "one input", "largest difference"]
     terms = f"{torch.cuda.get_device_name()}, {count:,} inputs, against 2 CPU threads."
     goals = "The goals are 100× for a batch, and over 1× for one input of the CNN."
-    rates = table(["One pass", "measured", "goal"], passes(count, "cuda"))
     publish("gpu.md", [terms, table(columns, rows), goals, rates])
 
 

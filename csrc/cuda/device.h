@@ -76,7 +76,7 @@ class GridDevice {
   static Array<U> array_of(const std::vector<U>& values) {
     Array<U> array = uninitialised<U>(values.size());
     upload(array.get(), 0, values.data(), 0, values.size(), 1);
-    current_->launcher().finish();
+    current_->finish();
     return array;
   }
 
@@ -95,7 +95,7 @@ class GridDevice {
   static void download(U* to, std::size_t to_pitch, const U* from, std::size_t from_pitch,
                        std::size_t width, int lines) {
     upload(to, to_pitch, from, from_pitch, width, lines);
-    current_->launcher().finish();
+    current_->finish();
   }
 
   template <class U>
@@ -155,6 +155,9 @@ class GridDevice {
 
   // It does not wait for the device, which has at most one pass to finish.
   void pace(double) { Team::checkpoint(); }
+
+  // For a tile whose work goes on for much longer than a pass.
+  void catch_up() { current_->catch_up(); }
 
   template <class Kernel>
   void for_neurons(int inputs, int size, const Kernel& kernel) {

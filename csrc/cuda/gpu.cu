@@ -37,9 +37,10 @@ class GpuLauncher {
     check(cudaSetDevice(context_.device), "cudaSetDevice");
     try {
       call();
-      finish();
     } catch (...) {
-      cudaSetDevice(previous);  // The first error is the one to report.
+      // The first error is the one to report. No copy may outlast the caller's arrays.
+      cudaStreamSynchronize(stream_);
+      cudaSetDevice(previous);
       throw;
     }
     check(cudaSetDevice(previous), "cudaSetDevice");
@@ -49,7 +50,6 @@ class GpuLauncher {
 
   static void fence(void*, std::size_t, std::size_t) {}
 
-  // A pageable source has been staged when these calls return.
   void copy(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
             std::size_t width, std::size_t lines) {
     if (to_pitch == width && from_pitch == width) {

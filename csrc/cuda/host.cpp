@@ -25,7 +25,6 @@ class HostLauncher {
   template <class Call>
   void with_device(const Call& call) {
     call();
-    finish();
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes) { return context_.allocate(bytes); }

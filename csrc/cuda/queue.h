@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -32,9 +33,8 @@ class Queue {
     least_chunk_ = std::min(Launcher::kLeastChunk, spare_bytes / 4);
     for (int index = 0; index < count; ++index) {
       if (index > 0 && (held_ > spare_bytes / 2 || lists_.size() == kMostLists)) {
-        run();
-        launcher_.finish();  // A pass that is this large must be able to stop.
-        Team::checkpoint();
+        catch_up();  // A pass that is this large must be able to stop.
+        clear();
       }
       lists_.emplace_back();
       list(index);
@@ -42,9 +42,25 @@ class Queue {
     run();
   }
 
+  // Runs what is listed so far and waits for it. It may throw Stopped.
+  void catch_up() {
+    run();
+    finish();
+    Team::checkpoint();
+  }
+
+  void finish() {
+    launcher_.finish();
+    tables_.clear();
+  }
+
   // Inside a list, the array lasts until its wave has run, whoever holds it.
   std::shared_ptr<void> allocate(std::size_t bytes) {
     if (lists_.empty()) return launcher_.allocate(bytes);
+    if (separates_) {
+      held_ += bytes;
+      return chunks_.emplace_back(launcher_.allocate(bytes));
+    }
     const std::size_t room = (bytes + kAlignment) / kAlignment * kAlignment;
     if (room > left_) {
       left_ = std::max({room, least_chunk_, held_ / 2});
@@ -99,12 +115,19 @@ class Queue {
   template <class T>
   static void multiply(Launcher& launcher, const Batch& batch, const char* on_host,
                        const char* table) {
-    if (batch.count > 1) {
+    std::vector<T*> all(3 * batch.count);
+    std::memcpy(all.data(), on_host, all.size() * sizeof(T*));
+    // cuBLAS cannot see a batch's pointers when it picks a kernel, which may load 16 bytes at once.
+    const auto is_aligned = [](T* each) {
+      return reinterpret_cast<std::uintptr_t>(each) % 16 == 0;
+    };
+    if (batch.count > 1 && std::ranges::all_of(all, is_aligned)) {
       return launcher.multiply(batch.job.shape, reinterpret_cast<T* const*>(table), batch.count);
     }
-    Matrices<T> matrices;
-    std::memcpy(&matrices, on_host, sizeof matrices);
-    launcher.multiply(batch.job.shape, matrices);
+    for (int at = 0; at < batch.count; ++at) {
+      launcher.multiply(batch.job.shape,
+                        Matrices<T>{all[at], all[batch.count + at], all[2 * batch.count + at]});
+    }
   }
 
   template <class Arguments>
@@ -133,10 +156,10 @@ class Queue {
   }
 
   void run() {
-    if (arguments_.empty()) return clear();
+    if (arguments_.empty()) return;
     for (std::vector<Job>& list : lists_) std::ranges::reverse(list);
     std::vector<Batch> batches;
-    std::vector<char> table;
+    std::vector<char>& table = tables_.emplace_back();
     for (std::vector<Job> jobs; !(jobs = next_alike()).empty();) {
       batches.push_back({std::ranges::max(jobs, {}, &Job::threads), int(jobs.size())});
       batches.back().job.offset = table.size();
@@ -155,7 +178,7 @@ class Queue {
     for (const Batch& batch : batches) {
       batch.job.start(launcher_, batch, &table[batch.job.offset], on_device + batch.job.offset);
     }
-    clear();
+    arguments_.clear();
   }
 
   // The pool hands memory out again only to later work on the same stream.
@@ -169,6 +192,9 @@ class Queue {
   Launcher launcher_;
   std::vector<std::vector<Job>> lists_;
   std::vector<char> arguments_;
+  std::vector<std::vector<char>> tables_;  // A copy may read its source until the stream is done.
+  // So that compute-sanitizer can see where each array ends.
+  const bool separates_ = std::getenv("NEWISE_SEPARATE_ARRAYS") != nullptr;
   std::vector<std::shared_ptr<void>> chunks_;
   char* next_ = nullptr;
   std::size_t least_chunk_ = 0, held_ = 0, left_ = 0;

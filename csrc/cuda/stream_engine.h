@@ -49,7 +49,10 @@ class StreamEngine final : public Engine {
   void on_stream(const Call& call) {
     const std::lock_guard lock(mutex_);
     const typename Device::Use use(queue_);
-    queue_.launcher().with_device(call);
+    queue_.launcher().with_device([&] {
+      call();
+      queue_.finish();
+    });
   }
 
   Queue<Launcher> queue_;

@@ -44,6 +44,9 @@ class Attacker {
     try {
       for (int step = 0; step < pursuit.steps; ++step) {
         advance(attempts, step, pursuit);
+        if constexpr (!Device::kHostMemory) {
+          if (step % kStepsAhead == kStepsAhead - 1) tile_.device().catch_up();
+        }
         Team::credit(share_ / pursuit.steps);
       }
     } catch (const Stopped&) {
@@ -57,6 +60,7 @@ class Attacker {
  private:
   // Where every path is dead, a trace of slope at the ReLUs still shows the way out.
   static constexpr double kDeadSlope = 1e-4;
+  static constexpr int kStepsAhead = 16;  // that a GPU is given before the clock is read again
 
   void advance(const Attempts<T>& attempts, int step, Pursuit pursuit) {
     const int output = graph_.output();

@@ -3,8 +3,8 @@
 // A Device supplies memory (Array, zeros, uninitialised, array_of, upload, download, clear), kernel
 // launches (for_neurons, for_rows, pace), products with a node's Weights (multiply_terms,
 // multiply_back, multiply_forward) and its preferred sizes (tile_rows, padded_rows,
-// spare_slots, plan). cpu/device.h documents each. One without host memory also has for_tiles and
-// parts_for; see cuda/device.h.
+// spare_slots, plan). cpu/device.h documents each. One without host memory also has for_tiles,
+// parts_for and catch_up; see cuda/device.h.
 #pragma once
 
 #include <mutex>

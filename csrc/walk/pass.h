@@ -106,10 +106,14 @@ class Pass {
     };
     const Staged sizes = part(radii, 1), points = part(offsets, graph_[0].shape.size());
     const Staged found = part(norms, 1);
-    for_margin_tiles([&](Tile<Device, T>& tile, const Margins& margins) {
-      Attacker(tile, margins, share_of(margins))
-          .run(pursuit, sizes.get(), points.get(), found.get());
-    });
+    try {
+      for_margin_tiles([&](Tile<Device, T>& tile, const Margins& margins) {
+        Attacker(tile, margins, share_of(margins))
+            .run(pursuit, sizes.get(), points.get(), found.get());
+      });
+    } catch (const Stopped&) {
+      // The tiles that did end have their findings.
+    }
     points.fetch();
     found.fetch();
   }

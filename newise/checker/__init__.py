@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .basics import BadFileError, RejectedError, require
+from .basics import BadFileError, RejectedError, expect
 from .claims import Case, robustness
 from .files import FORMAT, MOST_BYTES, MOST_TEXT, VERSION, FilePath, content, member, steps_in
 from .network import Network
@@ -36,7 +36,7 @@ def check(model: FilePath, proof: FilePath, property: FilePath | None = None) ->
     Raises RejectedError if it does not hold, or is not of the VNN-LIB file `property`, and
     BadFileError if a file cannot be read.
     """
-    require(float(np.float32(2e-38) / np.float32(4)) > 0, "this thread reads tiny numbers as zero")
+    expect(float(np.float32(2e-38) / np.float32(4)) > 0, "this thread reads tiny numbers as zero")
     with reading(), zipfile.ZipFile(proof) as archive:
         return _check(content(model, MOST_BYTES), archive, property)
 
@@ -61,15 +61,15 @@ def reading() -> Iterator[None]:
 
 def network_of(model: bytes, header: dict[str, Any]) -> Network:
     shape = tuple(header["input_shape"])
-    require(all(type(size) is int and size > 0 for size in shape), "the input's shape is invalid")
+    expect(all(type(size) is int and size > 0 for size in shape), "the input's shape is invalid")
     mean, std = (None if header[n] is None else np.array(header[n], float) for n in ("mean", "std"))
     return read_model(model, shape, mean, std)
 
 
 def _check(model: bytes, archive: zipfile.ZipFile, wanted: FilePath | None) -> list[str]:
     header = json.load(member(archive, "proof.json", MOST_TEXT))
-    require(header["format"] == FORMAT, "the file is not a proof")
-    require(
+    expect(header["format"] == FORMAT, "the file is not a proof")
+    expect(
         header["version"] == VERSION, f"format version {header['version']!r} needs a later checker"
     )
     if header["model_sha256"] != (digest := hashlib.sha256(model).hexdigest()):
@@ -84,7 +84,7 @@ def _check(model: bytes, archive: zipfile.ZipFile, wanted: FilePath | None) -> l
         said.append(f"It is applied to (x - {mean}) / {std}.")
     cases: list[Case] = []
     if header["claims"] is None:
-        require(len(said) == 1, "a property takes no mean or std")
+        expect(len(said) == 1, "a property takes no mean or std")
         text = member(archive, "property.vnnlib", MOST_TEXT).read()
         cases = read_property(text.decode("utf-8-sig"), network)
         digest = hashlib.sha256(text).hexdigest()
@@ -93,7 +93,7 @@ def _check(model: bytes, archive: zipfile.ZipFile, wanted: FilePath | None) -> l
         case, words = robustness(claim, network)
         cases.append(case)
         said.append(f"Input {int(claim['index'])}: {words}.")
-    require(cases or text is not None, "the proof claims nothing")
+    expect(cases or text is not None, "the proof claims nothing")
     if wanted is not None and (other := content(wanted, MOST_TEXT)) != text:
         theirs = read_property(other.decode("utf-8-sig"), network)
         if text is None or list(map(_meaning, theirs)) != list(map(_meaning, cases)):

@@ -22,7 +22,7 @@ class RejectedError(Exception):
     """The files can be read, but the proof does not show its claim."""
 
 
-def require(holds: object, complaint: str) -> None:
+def expect(holds: object, complaint: str) -> None:
     if not holds:
         raise BadFileError(complaint)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .basics import Floats, require
+from .basics import Floats, expect
 from .network import Network
 
 
@@ -35,7 +35,7 @@ class Case:
     norm: float = math.inf
 
     def __post_init__(self) -> None:
-        require(np.isfinite([self.lower, self.upper]).all(), "the claim leaves an input unbounded")
+        expect(np.isfinite([self.lower, self.upper]).all(), "the claim leaves an input unbounded")
 
 
 def robustness(claim: dict[str, Any], network: Network) -> tuple[Case, str]:
@@ -43,15 +43,15 @@ def robustness(claim: dict[str, Any], network: Network) -> tuple[Case, str]:
     centre, radius = np.array(claim["centre"], np.float64), float(claim["radius"])
     low, high = map(float, claim["clip"] or (-math.inf, math.inf))
     norm = {"inf": math.inf, "2": 2, "1": 1}[claim["norm"]]
-    require(centre.shape == (network.input_tensor.size,), "a centre does not fit the model")
-    require(low <= centre.min() and centre.max() <= high, "a centre is outside its clip range")
-    require(radius >= 0, "a radius is negative")
+    expect(centre.shape == (network.input_tensor.size,), "a centre does not fit the model")
+    expect(low <= centre.min() and centre.max() <= high, "a centre is outside its clip range")
+    expect(radius >= 0, "a radius is negative")
     label, target, outputs = claim["label"], claim["target"], len(network.outputs)
     rivals = [each for each in range(max(outputs, 2)) if each != label and target in (None, each)]
     is_class = type(label) is int and 0 <= label < max(outputs, 2)
-    require(is_class and rivals, "a label or a target is not one of the model's classes")
+    expect(is_class and rivals, "a label or a target is not one of the model's classes")
     if outputs == 1:
-        require(not network.only_order, "a softmax of one output is constant")
+        expect(not network.only_order, "a softmax of one output is constant")
         sign, threshold = Fraction(1 if label else -1), float(claim["threshold"])
         conditions = [Condition(((("Y", 0), sign),), sign * Fraction(threshold))]
         outcome = f"the output is {'above' if label else 'below'} {threshold!r}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .basics import TINY, Floats, Indices, require
+from .basics import TINY, Floats, Indices, expect
 from .curves import Curve, Hinge
 
 MOST_VALUES, MOST_WEIGHTS = 2**19, 2**26
@@ -86,8 +86,8 @@ class Network:
         """bias + Σ weight × value, over the last axis. All three broadcast."""
         shape = np.broadcast_shapes(sources.shape, weights.shape, (*np.shape(bias), 1))
         values, tensor = self._new_values(shape[:-1])
-        require(math.prod(shape) <= MOST_WEIGHTS, f"a layer has over {MOST_WEIGHTS:,} products")
-        require(np.isfinite(weights).all() and np.isfinite(bias).all(), "a weight is not finite")
+        expect(math.prod(shape) <= MOST_WEIGHTS, f"a layer has over {MOST_WEIGHTS:,} products")
+        expect(np.isfinite(weights).all() and np.isfinite(bias).all(), "a weight is not finite")
         sources, weights = (
             np.broadcast_to(sources, (1, *shape)),
             np.broadcast_to(weights, (1, *shape)),
@@ -99,7 +99,7 @@ class Network:
             read, columns = np.unique(sources[at].ravel(), return_inverse=True)
             entries = len(elements) * len(read)
             self._weights += entries
-            require(self._weights <= MOST_WEIGHTS, f"its matrices pass {MOST_WEIGHTS:,} entries")
+            expect(self._weights <= MOST_WEIGHTS, f"its matrices pass {MOST_WEIGHTS:,} entries")
             places = np.arange(0, entries, len(read)).repeat(shape[-1]) + columns
             signed, sizes = (
                 np.bincount(places, each.ravel(), entries).astype(float).reshape(-1, len(read))
@@ -122,7 +122,7 @@ class Network:
 
     def _new_values(self, shape: tuple[int, ...]) -> tuple[slice, Indices]:
         values = slice(self.count, self.count + math.prod(shape))
-        require(values.start < values.stop, "a tensor is empty")
-        require(values.stop <= MOST_VALUES, f"it has more than {MOST_VALUES:,} values")
+        expect(values.start < values.stop, "a tensor is empty")
+        expect(values.stop <= MOST_VALUES, f"it has more than {MOST_VALUES:,} values")
         self.count = values.stop
         return values, np.arange(values.start, values.stop, dtype=np.int64).reshape(shape)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.linalg import norm
 
-from .basics import TINY, Floats, Indices, require
+from .basics import TINY, Floats, Indices, expect
 from .domain import Domain
 from .network import Linear, Neurons
 
@@ -43,7 +43,7 @@ def proved_forms(
     free = np.concatenate([np.r_[each] for each in (network.inputs, *(n.values for n in layers))])
     stop, inputs, count = domain.refresh(free[-1]), network.input_tensor.size, prices.shape[1]
     fits = slopes.shape == free[inputs:].shape and rewards.shape == (len(slopes), count)
-    require(fits and len(prices) == len(free) and count <= 64, "a form does not fit the model")
+    expect(fits and len(prices) == len(free) and count <= 64, "a form does not fit the model")
     blank = np.zeros(stop), np.zeros((stop, count)), np.zeros((stop, count)), np.zeros(count)
     forms = Forms(layers, free, leaders[[0, 0]], *blank)
     forms.slopes[free[inputs:]], forms.rewards[free[inputs:]] = slopes, rewards
@@ -55,7 +55,7 @@ def proved_forms(
         yield z_of[layer.values], a * forms.slopes[layer.values, np.newaxis], a[:0]
 
     rewarded = np.flatnonzero(forms.rewards.any(axis=1))
-    require(len(rewarded) * stop <= MOST_ENTRIES, "a form is too large")
+    expect(len(rewarded) * stop <= MOST_ENTRIES, "a form is too large")
     rows = np.zeros((stop, len(rewarded)))
     rows[z_of[rewarded], np.arange(len(rewarded))] = 1
     # The error holds at a violation and at an anchor, so δz = Σ coefficient × δu within twice it.
@@ -112,7 +112,7 @@ def least_with_forms(
 
     def relax(layer: Neurons, a: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:
         own = layer.values
-        require(layer in forms.layers, "a row reaches neurons that the forms leave out")
+        expect(layer in forms.layers, "a row reaches neurons that the forms leave out")
         z, knots, edges = _band(domain, layer, forms.leaders, pieces)
         slope, mine = forms.slopes[own, np.newaxis], m[own]
         reward, price = forms.rewards[own] @ scales, forms.prices[own] @ scales

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .basics import TINY, Floats, Indices, RejectedError, finite_or_nothing, require
+from .basics import TINY, Floats, Indices, RejectedError, expect, finite_or_nothing
 from .claims import Case
 from .domain import Domain
 from .network import Network, Neurons
@@ -37,14 +37,14 @@ def follow(network: Network, case: Case, steps: Iterable[Step]) -> None:
     proof = _Proof(network, case)
     with np.errstate(all="ignore"):
         for count, (name, arrays) in enumerate(steps):
-            require(count < MOST_STEPS, f"a case has more than {MOST_STEPS:,} steps")
-            require(proof.domains, "steps follow the end of the proof")
+            expect(count < MOST_STEPS, f"a case has more than {MOST_STEPS:,} steps")
+            expect(proof.domains, "steps follow the end of the proof")
             # A closed domain needs no more work, but its parts must still be counted.
             if name in ("end", "split", "pick") or not proof.domains[-1].is_closed:
                 getattr(proof, name)(
                     *(a.astype(int if a.dtype.kind == "i" else float) for a in arrays)
                 )
-            require(len(proof.domains) * network.count <= MOST_WAITING, "splits nest too deeply")
+            expect(len(proof.domains) * network.count <= MOST_WAITING, "splits nest too deeply")
     if proof.domains:
         raise RejectedError("its steps leave out a part of the region")
 
@@ -94,13 +94,13 @@ class _Proof:
     def lines(self, layer: int, slopes: Floats, leaders: Indices) -> None:
         """The slopes for a coefficient above zero and for one below it; for a pool, of what."""
         neurons = self._layer(layer)
-        require(slopes.shape == (2, len(neurons.windows)), "slopes do not fit their layer")
+        expect(slopes.shape == (2, len(neurons.windows)), "slopes do not fit their layer")
         self._slopes[:, neurons.values] = slopes
         if neurons.curve is None:
-            require(leaders.shape == slopes.shape, "leaders do not fit their layer")
+            expect(leaders.shape == slopes.shape, "leaders do not fit their layer")
             values = _chosen(neurons.operand, leaders)
             inside = (values[..., np.newaxis] == neurons.windows).any(axis=2)
-            require(inside.all(), "a leader is outside its window")
+            expect(inside.all(), "a leader is outside its window")
             self._leaders[:, neurons.values] = values
 
     def rows(
@@ -117,7 +117,7 @@ class _Proof:
         domain, inputs, count = self.domains[-1], self._network.inputs, len(chosen)
         fits = scales.shape == (2, len(neurons)) and codes.shape == (len(neurons), count)
         fits &= shifts.shape in (codes.shape, (0, count)) and multiples.shape[1] == count
-        require(fits, "the numbers of some rows do not fit each other")
+        expect(fits, "the numbers of some rows do not fit each other")
         place = np.full(self._network.count, -1)
         place[_chosen(self._neurons, neurons)] = np.arange(len(neurons))
         own_slopes = scales[0, :, np.newaxis] + scales[1, :, np.newaxis] * codes
@@ -149,31 +149,31 @@ class _Proof:
 
     def cuts(self, layer: int, chosen: Indices, *rest: Any) -> None:
         """As `rows`. A condition that every violation meets has a sum of at most 0."""
-        require(layer == -1 and len(chosen) <= MOST_CUTS, "cuts must be of a few conditions")
+        expect(layer == -1 and len(chosen) <= MOST_CUTS, "cuts must be of a few conditions")
         domain, (weights, constants) = self.domains[-1], self.rows(layer, chosen, *rest)
         known = [all(at in self._case.clauses[c] for c in domain.clauses) for at in chosen.tolist()]
         kept = known & np.isfinite(constants) & np.isfinite(weights).all(axis=0)
         domain.cuts = np.where(kept, weights, 0), np.where(kept, constants, 0)
 
     def forms(self, depth: int, *numbers: Floats) -> None:
-        require(0 <= depth <= len(self._network.neurons), "there is no such layer")
+        expect(0 <= depth <= len(self._network.neurons), "there is no such layer")
         self.domains[-1].forms = proved_forms(self.domains[-1], depth, self._leaders, *numbers)
 
     def quadratic(
         self, layer: int, chosen: Indices, anchors: Floats, m: Floats, scales: Floats, pieces: int
     ) -> None:
         domain, forms = self.domains[-1], self.domains[-1].forms
-        require(forms is not None and 0 < pieces <= MOST_PIECES, "rows lack forms or pieces")
+        expect(forms is not None and 0 < pieces <= MOST_PIECES, "rows lack forms or pieces")
         heights = len(forms.free), len(forms.free) - len(self._case.lower), len(forms.allowances)
         fits = [each.shape for each in (anchors, m, scales)] == [(n, len(chosen)) for n in heights]
-        require(fits, "the numbers of some rows do not fit their forms")
+        expect(fits, "the numbers of some rows do not fit their forms")
         domain.refresh(forms.free[-1])
         rows, constants = self._seeds(layer, chosen)
         least = least_with_forms(domain, rows, anchors, m, scales, int(pieces))
         self._learn(layer, chosen, constants + least)
 
     def _layer(self, layer: int) -> Neurons:
-        require(0 <= layer < len(self._network.neurons), "there is no such layer")
+        expect(0 <= layer < len(self._network.neurons), "there is no such layer")
         return self._network.neurons[layer]
 
     def _seeds(self, layer: int, chosen: Indices) -> tuple[Floats, Floats]:
@@ -183,7 +183,7 @@ class _Proof:
         layer −1 is condition c's sum less its bound.
         """
         network, domain, count = self._network, self.domains[-1], len(chosen)
-        require(0 < count <= MOST_ROWS, f"a step must have from 1 to {MOST_ROWS} rows")
+        expect(0 < count <= MOST_ROWS, f"a step must have from 1 to {MOST_ROWS} rows")
         if layer != -1:
             values = _chosen(self._layer(layer).operand, chosen // 2)
             rows = np.zeros((domain.refresh(values.max()), count))
@@ -215,5 +215,5 @@ class _Proof:
 
 
 def _chosen(items: Indices, places: Indices) -> Indices:
-    require(((places >= 0) & (places < len(items))).all(), "an index is out of range")
+    expect(((places >= 0) & (places < len(items))).all(), "an index is out of range")
     return items[places]

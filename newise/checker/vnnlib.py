@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .basics import BadFileError, require
+from .basics import BadFileError, expect
 from .claims import Case, Condition
 from .network import Network
 
@@ -28,7 +28,7 @@ _Names: TypeAlias = dict[str, tuple[str, int]]
 
 def read_property(text: str, network: Network) -> list[Case]:
     """A case for each box, in the order in which multiplying the assertions out gives them."""
-    require(not network.has_open_axes, "for a property, only the model's first axis may be open")
+    expect(not network.has_open_axes, "for a property, only the model's first axis may be open")
     inputs, names = network.input_tensor.size, dict[str, tuple[str, int]]()
     always, choices = list[Condition](), []
     for command, *arguments in _parsed(text):
@@ -43,20 +43,20 @@ def read_property(text: str, network: Network) -> list[Case]:
                 raise BadFileError(f"the checker does not cover the variable {name!r}")
             names[name] = match[1], int(match[2])
         elif command != "vnnlib-version":
-            require(
+            expect(
                 command == "declare-network" and not names,
                 f"the checker does not cover {command!r} here",
             )
             names = _declared(arguments[1:], network)
     wanted = {("X", at) for at in range(inputs)} | {("Y", at) for at in range(len(network.outputs))}
-    require({*names.values()} == wanted, "the property's variables are not those of the model")
+    expect({*names.values()} == wanted, "the property's variables are not those of the model")
 
     shared_ends, shared = _ends_and_rest(always)
     groups: dict[frozenset[Any], list[list[Condition]]] = {}
     for way in _product(choices, len(shared)):
         ends, rest = _ends_and_rest(way)
         groups.setdefault(frozenset(ends.items()), []).append(shared + rest)
-    require(len(groups) * inputs <= MOST_TERMS, "the property has too many boxes")
+    expect(len(groups) * inputs <= MOST_TERMS, "the property has too many boxes")
     cases = []
     for own_ends, clauses in groups.items():
         box = np.full((2, inputs), np.inf)
@@ -65,14 +65,14 @@ def read_property(text: str, network: Network) -> list[Case]:
         number = {c: at for at, c in enumerate(dict.fromkeys(itertools.chain(*clauses)))}
         for terms, bound in number if network.only_order else ():
             compares = [v[0] for v, _ in terms] == ["Y", "Y"] and not sum(w for _, w in terms)
-            require(compares and not bound, "after a softmax, the checker only compares outputs")
+            expect(compares and not bound, "after a softmax, the checker only compares outputs")
         listed = [frozenset(number[each] for each in clause) for clause in clauses]
         cases.append(Case(-box[0], box[1], list(number), listed, np.zeros(inputs)))
     return cases
 
 
 def _parsed(text: str) -> list[Any]:
-    require(not re.search("[\v\f\x1c-\x1e\x85\u2028\u2029]", text), "a line ends in an odd way")
+    expect(not re.search("[\v\f\x1c-\x1e\x85\u2028\u2029]", text), "a line ends in an odd way")
     stack: list[list[Any]] = [[]]
     for token in _TOKEN.findall(text):
         if token == "(":
@@ -82,7 +82,7 @@ def _parsed(text: str) -> list[Any]:
             stack.pop()
         elif not token.startswith(";"):
             stack[-1].append("".join(token.split()))
-    require(len(stack) == 1, "the property is cut off")
+    expect(len(stack) == 1, "the property is cut off")
     return stack[0]
 
 
@@ -90,7 +90,7 @@ def _declared(tensors: list[Any], network: Network) -> _Names:
     names: _Names = {}
     kinds = [(each[0], each[2], len(each)) for each in tensors]
     plain = [("declare-input", "real", 4), ("declare-output", "real", 4)]
-    require(kinds == plain, "the checker covers one real input and one real output")
+    expect(kinds == plain, "the checker covers one real input and one real output")
     for (_, name, _, axes), letter, actual in zip(
         tensors, "XY", (network.input_tensor, network.outputs), strict=True
     ):
@@ -99,7 +99,7 @@ def _declared(tensors: list[Any], network: Network) -> _Names:
         fits = math.prod(shape) == actual.size and (
             ours == theirs or min(len(ours), len(theirs)) < 2
         )
-        require(fits, f"the property's {name!r} does not have the model's shape")
+        expect(fits, f"the property's {name!r} does not have the model's shape")
         for at, index in enumerate(np.ndindex(*shape)):
             names[name + (f"[{','.join(map(str, index))}]" if shape else "")] = letter, at
     return names
@@ -122,24 +122,24 @@ def _ways(formula: Any, names: _Names) -> list[list[Condition]]:
 
 def _product(factors: list[list[list[Condition]]], more: int = 0) -> list[list[Condition]]:
     longest = 1 + more + sum(max(map(len, ways), default=0) for ways in factors)
-    require(math.prod(map(len, factors)) * longest <= MOST_TERMS, "the property has too many ways")
+    expect(math.prod(map(len, factors)) * longest <= MOST_TERMS, "the property has too many ways")
     return [list(itertools.chain(*chosen)) for chosen in itertools.product(*factors)]
 
 
 def _sum(term: Any, names: _Names) -> _Sum:
     if isinstance(term, str):
-        require(term in names or _NUMBER.fullmatch(term), f"{term!r} is no number or variable")
+        expect(term in names or _NUMBER.fullmatch(term), f"{term!r} is no number or variable")
         return {names[term]: Fraction(1)} if term in names else {_ONE: Fraction(term)}
     operator, parts = term[0], [_sum(part, names) for part in term[1:]]
     if operator == "*":
         *numbers, last = sorted(parts, key=lambda part: part.keys() != {_ONE})
-        require(all(part.keys() == {_ONE} for part in numbers), "the checker covers no products")
+        expect(all(part.keys() == {_ONE} for part in numbers), "the checker covers no products")
         for part in numbers:
             last = {variable: part[_ONE] * weight for variable, weight in last.items()}
             digits = (n.bit_length() for w in last.values() for n in w.as_integer_ratio())
-            require(max(digits) < 2**14, "a product has too many digits")
+            expect(max(digits) < 2**14, "a product has too many digits")
         return last
-    require(operator in ("+", "-") and parts, f"the checker does not cover {operator!r} here")
+    expect(operator in ("+", "-") and parts, f"the checker does not cover {operator!r} here")
     total: _Sum = {}
     for at, part in enumerate(parts):
         sign = -1 if operator == "-" and (at or len(parts) == 1) else 1

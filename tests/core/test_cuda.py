@@ -194,10 +194,13 @@ def test_a_large_group_waits_no_more_often_than_one_input(layers):
     assert one["synchronisations"] <= 3
 
 
-@host_only
+@gpu_only
 @pytest.mark.parametrize("name", ["mixed", "forks", "pools", "layouts", "products", "attention"])
 def test_the_order_of_threads_changes_no_bit(name, norm, monkeypatch):
-    """It would if two threads of a launch used one number that either of them writes."""
+    """It would if two threads of a launch used one number that either of them writes.
+
+    A real GPU chooses its own order each time.
+    """
     network, found = graph(name), []
     batch, pairs = regions(network, norm, (0, 1)), np.tile([[0, 1], [0, 2]], (3, 1, 1))
     engine = Engine(network, effort=1, device="cuda")
@@ -217,7 +220,10 @@ def test_the_order_of_threads_changes_no_bit(name, norm, monkeypatch):
 @pytest.mark.parametrize(
     "window", [{"before": (1, 1), "after": (1, 0)}, {"stride": (2, 1), "dilation": (1, 2)}]
 )
-def test_wide_convolutions_give_the_cpu_s_numbers(window, precision):
+@pytest.mark.parametrize("separate", [False, True])
+def test_wide_convolutions_give_the_cpu_s_numbers(window, precision, separate, monkeypatch):
+    if separate:
+        monkeypatch.setenv("NEWISE_SEPARATE_ARRAYS", "1")
     builder, random = Builder((1, 4, 4)), np.random.default_rng(0)
     x = builder.activation(
         builder.convolution(builder.input, random.normal(size=(32, 1, 1, 1))), "tanh"

@@ -10,7 +10,7 @@ from pathlib import Path
 from newise.errors import InputError, file_errors
 
 READ = (
-    *("model", "inputs", "labels", "profile", "altered", "table", "schema", "rule"),
+    *("model", "inputs", "labels", "profile", "altered", "table", "schema", "rule", "file"),
     *("per_feature", "clip_lower", "clip_upper", "directions", "within", "rows"),
 )
 WRITTEN = ("output", "plot", "save_attack", "save_pairs", "save_model", "proof")
