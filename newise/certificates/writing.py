@@ -65,8 +65,7 @@ def write_proof(
     """Store a proof of the `results` that `certify` gave for `inputs`, or of a VNN-LIB `property`.
 
     Gives the radius that it proves for each input's index. `effort` is the one that `certify` had.
-    `timeout` limits the search for the
-    proof of each of a property's boxes.
+    `timeout` limits branch and bound for each of a property's boxes.
     """
     if (inputs is None, results is None) != (property is not None,) * 2:
         raise InputError("give either inputs and their results, or a property")
