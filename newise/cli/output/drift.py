@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from newise.graph.statistics import with_head
 from newise.proofs.solver.conditions import excess
 from newise.proofs.solver.subjects import spans
 from newise.properties import Property
-from newise.runs.run import Run
+
+if TYPE_CHECKING:
+    from newise.runs.run import Run  # `verify` would wait for all of `certify` to load.
 
 MOST_COMPARED = 1000
 """Inputs of a run, or conditions of a property."""

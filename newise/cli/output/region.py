@@ -59,7 +59,9 @@ def conditions(options: Namespace) -> str:
     terms.append(
         f"then normalised by {' and '.join(constants)}" if constants else "no normalisation"
     )
-    return f"{', '.join(terms)}; method {' or '.join(options.method)}, precision {options.precision}"
+    return (
+        f"{', '.join(terms)}; method {' or '.join(options.method)}, precision {options.precision}"
+    )
 
 
 def _clipping(options: Namespace, after: bool) -> str:
